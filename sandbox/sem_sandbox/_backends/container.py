@@ -1,0 +1,238 @@
+"""Workers as hardened containers."""
+
+import contextlib
+import os
+import posixpath
+import socket
+import stat
+import tempfile
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import docker
+from docker.types import DeviceRequest, LogConfig, Mount
+
+from .._errors import SandboxUnavailable
+from .._limits import MB, Limits
+from .._wire.channel import DescriptorChannel
+from .._worker.settings import Settings
+from . import engine, environment, image, uploads
+from .worker import BROKEN, Equipment, Worker, last_line, python_command, worker_environment
+
+LABEL = "sem-tools.sandbox.owner"
+_NOBODY = "65534:65534"
+_SCRATCH_MOUNT, _MODELS, _SOCKET = "/.scratch", "/.models", "/.channel"
+_SERVER_MB = 64
+_SERVER_THREADS = 64
+
+
+@dataclass(frozen=True)
+class _Recipe:
+    image: str
+    runtime: str | None
+    mounts_python: bool = False
+    descriptors: bool = False
+    user: str = _NOBODY
+
+
+class DockerBackend:
+    name = "docker"
+
+    def __init__(
+        self, limits: Limits, runtime: str | None, image_name: str | None, stream_only: bool
+    ) -> None:
+        self._limits = limits
+        self._client = engine.connect()
+        try:
+            self._recipes = self._possible_recipes(runtime, image_name, stream_only)
+        except BaseException as error:
+            self.close()
+            if isinstance(error, engine.ENGINE_ERRORS):
+                raise SandboxUnavailable(f"Docker failed: {engine.explain(error)}") from error
+            raise
+
+    def start_worker(self, equipment: Equipment) -> Worker:
+        reasons = []
+        for recipe in self._recipes:
+            try:
+                return _Container(self._client, recipe, equipment, self._limits)
+            except SandboxUnavailable as error:
+                reasons.append(str(error))
+        fix = (
+            "It needs an NVIDIA driver and the NVIDIA Container Toolkit."
+            if equipment.gpu
+            else "If the engine cannot mount this Python, run `sem-tools sandbox build`."
+        )
+        raise SandboxUnavailable(f"The container did not start ({'; '.join(reasons)}). {fix}")
+
+    def close(self) -> None:
+        self._client.close()
+
+    def _possible_recipes(
+        self, runtime: str | None, image_name: str | None, stream_only: bool
+    ) -> list[_Recipe]:
+        info = self._client.info()
+        if runtime and runtime not in info["Runtimes"]:
+            raise SandboxUnavailable(
+                f"The engine has no runtime {runtime!r}, only {', '.join(info['Runtimes'])}. "
+                "Register it in the engine's configuration."
+            )
+        nearby = engine.shares_this_machine(self._client, info)
+        built = _Recipe(image_name or image.built_image_name(), runtime)
+        built = replace(built, descriptors=nearby and not stream_only)
+        recipes = []
+        if nearby and not image_name:
+            empty = image.empty_image(self._client)
+            recipes.append(replace(built, image=empty, mounts_python=True, user=_reader(info)))
+        if image.has_image(self._client, built.image):
+            recipes.append(built)
+        if not recipes:
+            raise SandboxUnavailable(
+                f"The engine has no image {built.image}. Run `sem-tools sandbox build`."
+            )
+        return recipes
+
+
+def _reader(info: dict[str, Any]) -> str:
+    """Nobody, unless only its owner can read the Python environment."""
+    paths = [*environment.runtime_paths(), docker.__file__]
+    if all(Path(path).stat().st_mode & stat.S_IROTH for path in paths):
+        return _NOBODY
+    rootless = any("rootless" in option for option in info.get("SecurityOptions") or ())
+    return "0:0" if rootless else f"{os.getuid()}:{os.getgid()}"
+
+
+class _Container(Worker):
+    def __init__(
+        self, client: docker.DockerClient, recipe: _Recipe, equipment: Equipment, limits: Limits
+    ) -> None:
+        super().__init__(equipment, limits)
+        self._client, self._recipe = client, recipe
+        self._id: str | None = None
+        self._stream: engine.AttachStream | None = None
+        self._connection: socket.socket | None = None
+        try:
+            with contextlib.ExitStack() as stack:
+                self._start(_listen(stack) if recipe.descriptors else None)
+        except BaseException as error:
+            self.close()
+            if not isinstance(error, engine.ENGINE_ERRORS + BROKEN):
+                raise
+            output = self._stream.errors if self._stream else b""
+            raise SandboxUnavailable(last_line(output, engine.explain(error))) from error
+
+    def interrupt(self) -> None:
+        if self._connection:
+            with contextlib.suppress(OSError):
+                self._connection.shutdown(socket.SHUT_RDWR)
+        if self._stream:
+            self._stream.interrupt()
+
+    def close(self) -> None:
+        if self._id:
+            with contextlib.suppress(*engine.ENGINE_ERRORS):  # It may be removing itself.
+                self._client.api.remove_container(self._id, v=True, force=True)
+        for handle in (self._connection, self._stream):
+            if handle:
+                handle.close()
+
+    def _start(self, listener: socket.socket | None) -> None:
+        recipe, files = self._recipe, self.equipment.files
+        volumes = uploads.by_volume(self._uploads())
+        mounts = [Mount(folder, None) for folder in volumes]
+        binds = self._binds() | ({_SOCKET: listener.getsockname()} if listener else {})
+        mounts += [Mount(to, source, "bind", read_only=True) for to, source in binds.items()]
+        scratch = f"{_SCRATCH_MOUNT}/tmp"
+        variables = worker_environment(self.equipment, scratch, _MODELS)
+        command, paths = python_command("python"), []
+        if recipe.mounts_python:
+            command = python_command(environment.interpreter(), "-S")
+            paths = environment.package_folders()
+            variables["LD_LIBRARY_PATH"] = environment.library_folder()
+        folder = files.folder if files else None
+        self._id = self._client.api.create_container(
+            recipe.image,
+            entrypoint=command,
+            environment=variables,
+            user=recipe.user,
+            hostname="sandbox",
+            working_dir=folder or "/",
+            labels={LABEL: str(os.getpid())},
+            # With these two, the engine closes the input when its owner dies, and the server exits.
+            stdin_open=True,
+            detach=False,
+            use_config_proxy=False,
+            host_config=self._host_config(mounts),
+        )["Id"]
+        for target, members in volumes.items():
+            self._client.api.put_archive(self._id, target, uploads.archive(target, members))
+        self._channel = self._stream = engine.AttachStream(self._client, self._id)
+        self._client.api.start(self._id)
+        address = _SOCKET if listener else None
+        settings = Settings(self._limits, scratch, address, None, folder, self.equipment.gpu)
+        greeting = self._greet(self._stream, settings, paths)
+        if self.equipment.gpu and not greeting["gpu"]:
+            raise ValueError("the container sees no GPU")
+        if listener and greeting["descriptors"]:
+            self._connection, _ = listener.accept()
+            self._connection.settimeout(None)
+            self._channel = DescriptorChannel(self._connection)
+
+    def _host_config(self, mounts: list[Mount]) -> Any:
+        limits = self._limits
+        # Over the stream, the container also holds the tables.
+        memory = (limits.memory_mb * (1 if self._recipe.descriptors else 2) + _SERVER_MB) * MB
+        # A little over the cap, so that passing it can be told from reaching it.
+        scratch = f"size={limits.scratch_mb + 1}m,nr_inodes={(limits.scratch_mb + 1) * 256}"
+        gpus = [DeviceRequest(count=-1, capabilities=[["gpu"]])] if self.equipment.gpu else None
+        return self._client.api.create_host_config(
+            auto_remove=True,
+            network_mode="none",
+            ipc_mode="none",
+            read_only=True,
+            cap_drop=["ALL"],
+            security_opt=["no-new-privileges"],
+            init=False,
+            mem_limit=memory,
+            memswap_limit=memory,
+            pids_limit=limits.threads + _SERVER_THREADS,
+            tmpfs={_SCRATCH_MOUNT: f"rw,noexec,nosuid,nodev,mode=1777,{scratch}"},
+            mounts=mounts,
+            log_config=LogConfig(type="none"),  # Or the engine would write every table to disk.
+            runtime=self._recipe.runtime,
+            device_requests=gpus,
+        )
+
+    def _binds(self) -> dict[str, str]:
+        if not self._recipe.mounts_python:
+            return {}
+        models = {f"{_MODELS}/{model.name}": str(model) for model in self.equipment.models}
+        return {path: os.path.realpath(path) for path in environment.runtime_paths()} | models
+
+    def _uploads(self) -> list[uploads.Upload]:
+        found = {}
+        binds = self._binds()
+        for file in self.equipment.files.files if self.equipment.files else ():
+            target = posixpath.normpath(file.named.as_posix())
+            if not any(file.named.is_relative_to(path) for path in binds):
+                found[target] = uploads.Upload(file.real, target, file.version)
+        for model in () if self._recipe.mounts_python else self.equipment.models:
+            for path in filter(Path.is_file, model.rglob("*")):
+                target = f"{_MODELS}/{path.relative_to(model.parent).as_posix()}"
+                found[target] = uploads.Upload(path, target)
+        return list(found.values())
+
+
+def _listen(stack: contextlib.ExitStack) -> socket.socket | None:
+    """A socket in a private folder. Both are gone before any program runs."""
+    path = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sem-sandbox-")), "s")
+    listener = stack.enter_context(socket.socket(socket.AF_UNIX))
+    try:
+        listener.bind(str(path))
+    except OSError:  # The path is too long for a socket; the stream still works.
+        return None
+    path.chmod(0o666)
+    listener.listen(1)
+    listener.settimeout(5)
+    return listener

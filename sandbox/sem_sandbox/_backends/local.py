@@ -1,0 +1,93 @@
+"""Workers as plain processes, confined by Landlock and seccomp."""
+
+import contextlib
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from .._errors import SandboxUnavailable
+from .._limits import Limits
+from .._models import model_cache
+from .._wire.channel import DescriptorChannel
+from .._worker.settings import Settings
+from . import environment
+from .worker import BROKEN, Equipment, Worker, last_line, python_command, worker_environment
+
+_HARMLESS = (
+    *("/dev/urandom", "/dev/zero", "/etc/ld.so.cache"),
+    *("/proc/cpuinfo", "/proc/meminfo", "/sys/devices/system/cpu"),
+)
+REQUIREMENTS = "It needs Linux 5.13 or later with Landlock enabled, and libseccomp."
+
+
+class LocalBackend:
+    name = "local"
+
+    def __init__(self, limits: Limits) -> None:
+        if sys.platform != "linux":
+            raise SandboxUnavailable(f"The local back end cannot run here. {REQUIREMENTS}")
+        self._limits = limits
+
+    def start_worker(self, equipment: Equipment) -> Worker:
+        if equipment.gpu:
+            raise SandboxUnavailable("The local back end passes no GPU through; use Docker.")
+        return _LocalWorker(equipment, self._limits)
+
+    def close(self) -> None:
+        """Nothing is held beyond the workers."""
+
+
+class _LocalWorker(Worker):
+    def __init__(self, equipment: Equipment, limits: Limits) -> None:
+        super().__init__(equipment, limits)
+        self._scratch = tempfile.mkdtemp(prefix="sem-sandbox-")
+        self._connection, theirs = socket.socketpair()
+        self._channel = DescriptorChannel(self._connection)
+        with theirs, tempfile.TemporaryFile() as errors:
+            self._process = subprocess.Popen(
+                python_command(environment.interpreter(), "-S"),
+                stdin=theirs.fileno(),
+                stdout=theirs.fileno(),
+                stderr=errors,
+                cwd="/",
+                env=worker_environment(equipment, self._scratch, str(model_cache())),
+                start_new_session=True,
+            )
+            theirs.close()
+            try:
+                self._greet(self._channel, self._settings(), environment.package_folders())
+            except BaseException as error:
+                self.close()
+                if not isinstance(error, BROKEN):
+                    raise
+                errors.seek(0)
+                reason = last_line(errors.read(), error)
+                raise SandboxUnavailable(
+                    f"The local back end did not start ({reason}). {REQUIREMENTS}"
+                ) from error
+
+    def interrupt(self) -> None:
+        with contextlib.suppress(OSError):
+            self._connection.shutdown(socket.SHUT_RDWR)
+
+    def close(self) -> None:
+        self.interrupt()
+        self._connection.close()
+        try:
+            self._process.wait(2)
+        except subprocess.TimeoutExpired:
+            self._process.kill()
+            self._process.wait()
+        shutil.rmtree(self._scratch, ignore_errors=True)  # Normally the worker has done this.
+
+    def _settings(self) -> Settings:
+        readable = [*environment.runtime_paths(), *map(str, self.equipment.models)]
+        readable += [path for path in _HARMLESS if Path(path).exists()]
+        files = self.equipment.files
+        readable += [str(file.real) for file in files.files] if files else []
+        return Settings(
+            self._limits, self._scratch, "stdin", readable, files.folder if files else None
+        )

@@ -1,0 +1,28 @@
+"""A program that tries to get out, run before any other is trusted to a back end."""
+
+PROGRAM = """
+import os, socket
+
+def fork():
+    if os.fork() == 0:
+        os._exit(0)
+
+def escapes(path):
+    attempts = {
+        "read a host file": lambda: open(path).close(),
+        "write to a host file": lambda: open(path, "a").close(),
+        "change a host file's mode": lambda: os.chmod(path, 0o600),
+        "open a network socket": lambda: socket.socket().close(),
+        "start a process": fork,
+        "signal its server": lambda: os.kill(os.getppid(), 0),
+        "read its server's memory": lambda: open(f"/proc/{os.getppid()}/mem", "rb").close(),
+    }
+    found = []
+    for name, attempt in attempts.items():
+        try:
+            attempt()
+        except OSError:
+            continue
+        found.append(name)
+    return found
+"""

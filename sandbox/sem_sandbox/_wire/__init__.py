@@ -1,0 +1,1 @@
+"""How values cross the boundary. Both sides run this code."""

@@ -1,0 +1,105 @@
+"""Immutable bytes that another process can map without a copy."""
+
+import ctypes
+import itertools
+import mmap
+import os
+import sys
+import weakref
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+import pyarrow as pa
+
+Bytes = np.ndarray  # One-dimensional and contiguous, of uint8.
+_keys = itertools.count()
+
+
+class Blob:
+    """A sealed memory file on Linux, and plain memory elsewhere."""
+
+    def __init__(self, parts: Sequence[Bytes]) -> None:
+        self.key = next(_keys)
+        self.size = sum(map(len, parts))
+        if sys.platform == "linux":
+            self.descriptor = memory_file()
+            weakref.finalize(self, os.close, self.descriptor)
+            write_parts(self.descriptor, parts)
+            seal(self.descriptor)
+            self.data = map_privately(self.descriptor, self.size)
+        else:
+            self.data = np.concatenate(parts)
+
+    def holds(self, parts: Sequence[Bytes]) -> bool:
+        """Whether these are, byte for byte, the contents."""
+        ends = list(itertools.accumulate(map(len, parts)))
+        return ends[-1] == self.size and all(
+            pa.py_buffer(part).equals(pa.py_buffer(self.data[end - len(part) : end]))
+            for part, end in zip(parts, ends, strict=True)
+        )
+
+    def copy_of(self, start: int, stop: int) -> Bytes:
+        """A writable copy of a range; on Linux, pages are copied only once they are written."""
+        if sys.platform == "linux":
+            page_start = start - start % mmap.PAGESIZE
+            pages = map_privately(self.descriptor, stop - page_start, page_start)
+            return pages[start - page_start :]
+        return self.data[start:stop].copy()
+
+
+def memory_file() -> int:
+    # By way of libc, as Python builds for old distributions lack os.memfd_create.
+    close_on_exec_and_sealable = 3
+    return checked(libc().memfd_create(b"sem-sandbox", close_on_exec_and_sealable))
+
+
+def seal(descriptor: int) -> None:
+    """Forbid writing, growing, shrinking and any change to these rules."""
+    add_seals, every_seal = 1033, 15
+    checked(libc().fcntl(descriptor, add_seals, every_seal))
+
+
+def write_parts(descriptor: int, parts: Sequence[Bytes]) -> None:
+    with open(descriptor, "wb", closefd=False) as file:
+        file.writelines(part.data for part in parts)
+
+
+def map_privately(descriptor: int, size: int, offset: int = 0) -> Bytes:
+    """Map a file copy-on-write. Unlike `mmap.mmap`, this keeps no descriptor open."""
+    if size == 0:
+        return np.empty(0, np.uint8)
+    access = mmap.PROT_READ | mmap.PROT_WRITE
+    address = checked(libc().mmap(None, size, access, mmap.MAP_PRIVATE, descriptor, offset))
+    return np.asarray(_Mapping(address, size))
+
+
+class _Mapping:
+    """Owns mapped pages for as long as an array refers to them."""
+
+    def __init__(self, address: int, size: int) -> None:
+        self.__array_interface__ = {
+            "version": 3,
+            "data": (address, False),
+            "shape": (size,),
+            "typestr": "|u1",
+        }
+        weakref.finalize(self, libc().munmap, address, size).atexit = False
+
+
+@cache
+def libc() -> ctypes.CDLL:
+    library = ctypes.CDLL(None, use_errno=True)
+    pointer, size, integer = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
+    library.mmap.argtypes = [pointer, size, integer, integer, integer, ctypes.c_long]
+    library.mmap.restype = ctypes.c_ssize_t
+    library.munmap.argtypes = [pointer, size]
+    library.prctl.argtypes = [integer, *[ctypes.c_ulong] * 4]
+    return library
+
+
+def checked(result: int) -> int:
+    """Turn the failure of a libc call into an exception."""
+    if result == -1:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return result
