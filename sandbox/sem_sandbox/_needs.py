@@ -33,7 +33,7 @@ def declared_needs(source: str) -> Needs:
             ) if name in _DECLARATIONS:
                 match name, _literal(value):
                     case "MODELS", [*ids] if all(isinstance(model, str) for model in ids):
-                        models = tuple(dict.fromkeys(ids))
+                        models = tuple(dict.fromkeys(map(str, ids)))
                     case "GPU", True | "prefer":
                         gpu = "prefer"
                     case "GPU", False | "no":

@@ -96,7 +96,8 @@ def _code_error(
     kind: str, text: str, frames: list[Any], sources: dict[str, str], printed: str
 ) -> CodeError:
     """Source lines come from the host's own copy of the code."""
-    places, shown = [], []
+    places = []
+    shown: list[str] = []
     for frame in frames[-_MOST_FRAMES:]:
         match frame:
             case (str(module), int(line), str(function)) if module in sources and 0 < line < 1e9:

@@ -145,7 +145,7 @@ class Sandbox:
         inputs = pack_request(request, self._snapshots)
         if (size := sum(blob.size for blob in inputs)) > self.limits.memory_mb * MB:
             raise OutOfMemory(
-                f"The arguments take {size // MB} MB, above the limit of {self.limits.memory_mb} MB."
+                f"The arguments take {size // MB} MB; the limit is {self.limits.memory_mb} MB."
             )
         return inputs
 

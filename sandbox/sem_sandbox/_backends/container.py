@@ -2,10 +2,10 @@
 
 import contextlib
 import os
-import posixpath
 import socket
 import stat
 import tempfile
+import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -22,9 +22,10 @@ from .worker import BROKEN, Equipment, Worker, last_line, python_command, worker
 
 LABEL = "sem-tools.sandbox.owner"
 _NOBODY = "65534:65534"
-_SCRATCH_MOUNT, _MODELS, _SOCKET = "/.scratch", "/.models", "/.channel"
+_SCRATCH, _MODELS, _SOCKET = "/.scratch", "/.models", "/.channel"
 _SERVER_MB = 64
 _SERVER_THREADS = 64
+_ABANDONED_SECONDS = 3600
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,7 @@ class DockerBackend:
         self._limits = limits
         self._client = engine.connect()
         try:
+            self._remove_abandoned()
             self._recipes = self._possible_recipes(runtime, image_name, stream_only)
         except BaseException as error:
             self.close()
@@ -68,6 +70,13 @@ class DockerBackend:
 
     def close(self) -> None:
         self._client.close()
+
+    def _remove_abandoned(self) -> None:
+        """A container removes itself only once started, and an owner can die just before that."""
+        never_started = {"label": LABEL, "status": "created"}
+        for container in self._client.api.containers(all=True, filters=never_started):
+            if time.time() - container["Created"] > _ABANDONED_SECONDS:
+                _remove(self._client, container["Id"])
 
     def _possible_recipes(
         self, runtime: str | None, image_name: str | None, stream_only: bool
@@ -114,7 +123,7 @@ class _Container(Worker):
         self._connection: socket.socket | None = None
         try:
             with contextlib.ExitStack() as stack:
-                self._start(_listen(stack) if recipe.descriptors else None)
+                self._start(stack)
         except BaseException as error:
             self.close()
             if not isinstance(error, engine.ENGINE_ERRORS + BROKEN):
@@ -131,46 +140,39 @@ class _Container(Worker):
 
     def close(self) -> None:
         if self._id:
-            with contextlib.suppress(*engine.ENGINE_ERRORS):  # It may be removing itself.
-                self._client.api.remove_container(self._id, v=True, force=True)
+            _remove(self._client, self._id)
         for handle in (self._connection, self._stream):
             if handle:
                 handle.close()
 
-    def _start(self, listener: socket.socket | None) -> None:
+    def _start(self, stack: contextlib.ExitStack) -> None:
         recipe, files = self._recipe, self.equipment.files
-        volumes = uploads.by_volume(self._uploads())
-        mounts = [Mount(folder, None) for folder in volumes]
+        listener = _listen(stack) if recipe.descriptors else None
         binds = self._binds() | ({_SOCKET: listener.getsockname()} if listener else {})
-        mounts += [Mount(to, source, "bind", read_only=True) for to, source in binds.items()]
-        scratch = f"{_SCRATCH_MOUNT}/tmp"
-        variables = worker_environment(self.equipment, scratch, _MODELS)
+        mounts = [Mount(to, source, "bind", read_only=True) for to, source in binds.items()]
+        holder = self._hold_uploads(stack, mounts)
+        variables = worker_environment(self.equipment, _SCRATCH, _MODELS)
         command, paths = python_command("python"), []
         if recipe.mounts_python:
             command = python_command(environment.interpreter(), "-S")
             paths = environment.package_folders()
-            variables["LD_LIBRARY_PATH"] = environment.library_folder()
-        folder = files.folder if files else None
-        self._id = self._client.api.create_container(
-            recipe.image,
+            variables |= environment.loader_variables()
+        self._id = self._create(
             entrypoint=command,
             environment=variables,
             user=recipe.user,
             hostname="sandbox",
-            working_dir=folder or "/",
-            labels={LABEL: str(os.getpid())},
             # With these two, the engine closes the input when its owner dies, and the server exits.
             stdin_open=True,
             detach=False,
-            use_config_proxy=False,
-            host_config=self._host_config(mounts),
-        )["Id"]
-        for target, members in volumes.items():
-            self._client.api.put_archive(self._id, target, uploads.archive(target, members))
+            host_config=self._host_config(mounts, holder),
+        )
+        if holder:
+            self._client.api.remove_container(holder)  # Its volumes now go with the worker.
         self._channel = self._stream = engine.AttachStream(self._client, self._id)
         self._client.api.start(self._id)
-        address = _SOCKET if listener else None
-        settings = Settings(self._limits, scratch, address, None, folder, self.equipment.gpu)
+        address, folder = _SOCKET if listener else None, files.folder if files else None
+        settings = Settings(self._limits, _SCRATCH, address, None, folder, self.equipment.gpu)
         greeting = self._greet(self._stream, settings, paths)
         if self.equipment.gpu and not greeting["gpu"]:
             raise ValueError("the container sees no GPU")
@@ -179,7 +181,32 @@ class _Container(Worker):
             self._connection.settimeout(None)
             self._channel = DescriptorChannel(self._connection)
 
-    def _host_config(self, mounts: list[Mount]) -> Any:
+    def _create(self, **options: Any) -> str:
+        created = self._client.api.create_container(
+            self._recipe.image, labels={LABEL: str(os.getpid())}, use_config_proxy=False, **options
+        )
+        return str(created["Id"])
+
+    def _hold_uploads(self, stack: contextlib.ExitStack, mounts: list[Mount]) -> str | None:
+        """The engine fills only writable volumes, so a container that never runs receives them."""
+        files, models = self.equipment.files, self.equipment.models
+        found = [*uploads.of_files(files)] if files else []
+        for model in () if self._recipe.mounts_python else models:
+            found += uploads.of_model(model, _MODELS)
+        mounted = tuple(f"{mount['Target']}/" for mount in mounts)
+        volumes = uploads.by_volume(u for u in found if not f"{u.target}/".startswith(mounted))
+        if not volumes:
+            return None
+        # Given the worker's mounts, the engine also makes the mount points that lie in a volume.
+        mounts = mounts + [Mount(volume, None) for volume in volumes]
+        config = self._client.api.create_host_config(mounts=mounts, network_mode="none")
+        holder = self._create(entrypoint=["never-started"], host_config=config)
+        stack.callback(_remove, self._client, holder)
+        for volume, members in volumes.items():
+            self._client.api.put_archive(holder, volume, uploads.archive(volume, members))
+        return holder
+
+    def _host_config(self, mounts: list[Mount], holder: str | None) -> Any:
         limits = self._limits
         # Over the stream, the container also holds the tables.
         memory = (limits.memory_mb * (1 if self._recipe.descriptors else 2) + _SERVER_MB) * MB
@@ -197,7 +224,12 @@ class _Container(Worker):
             mem_limit=memory,
             memswap_limit=memory,
             pids_limit=limits.threads + _SERVER_THREADS,
-            tmpfs={_SCRATCH_MOUNT: f"rw,noexec,nosuid,nodev,mode=1777,{scratch}"},
+            tmpfs={
+                _SCRATCH: f"rw,noexec,nosuid,nodev,mode=1777,{scratch}",
+                "/dev": "ro,dev,mode=755",  # The engine's own is writable and holds /dev/mqueue.
+                "/sys/fs/cgroup": "ro",
+            },
+            volumes_from=[f"{holder}:ro"] if holder else None,
             mounts=mounts,
             log_config=LogConfig(type="none"),  # Or the engine would write every table to disk.
             runtime=self._recipe.runtime,
@@ -210,18 +242,10 @@ class _Container(Worker):
         models = {f"{_MODELS}/{model.name}": str(model) for model in self.equipment.models}
         return {path: os.path.realpath(path) for path in environment.runtime_paths()} | models
 
-    def _uploads(self) -> list[uploads.Upload]:
-        found = {}
-        binds = self._binds()
-        for file in self.equipment.files.files if self.equipment.files else ():
-            target = posixpath.normpath(file.named.as_posix())
-            if not any(file.named.is_relative_to(path) for path in binds):
-                found[target] = uploads.Upload(file.real, target, file.version)
-        for model in () if self._recipe.mounts_python else self.equipment.models:
-            for path in filter(Path.is_file, model.rglob("*")):
-                target = f"{_MODELS}/{path.relative_to(model.parent).as_posix()}"
-                found[target] = uploads.Upload(path, target)
-        return list(found.values())
+
+def _remove(client: docker.DockerClient, container: str) -> None:
+    with contextlib.suppress(*engine.ENGINE_ERRORS):  # It may be removing itself.
+        client.api.remove_container(container, v=True, force=True)
 
 
 def _listen(stack: contextlib.ExitStack) -> socket.socket | None:

@@ -22,13 +22,17 @@ def package_folders() -> list[str]:
     return [*dict.fromkeys(os.path.realpath(path) for path in folders if Path(path).is_dir())]
 
 
-def library_folder() -> str:
+def loader_variables() -> dict[str, str]:
+    return {"LD_LIBRARY_PATH": _library_folder()}
+
+
+def _library_folder() -> str:
     """Where libpython and, under conda, the other shared libraries lie."""
     return os.path.realpath(Path(sys.base_prefix, "lib"))
 
 
 def runtime_paths() -> list[str]:
     """Everything to make readable, leaving out paths that lie within another."""
-    own = [interpreter(), library_folder(), os.path.realpath(sysconfig.get_path("stdlib"))]
+    own = [interpreter(), _library_folder(), os.path.realpath(sysconfig.get_path("stdlib"))]
     paths = {Path(path) for path in (*_SYSTEM, *own, *package_folders()) if Path(path).exists()}
     return sorted(str(path) for path in paths if paths.isdisjoint(path.parents))

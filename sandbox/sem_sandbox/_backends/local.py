@@ -53,7 +53,8 @@ class _LocalWorker(Worker):
                 stdout=theirs.fileno(),
                 stderr=errors,
                 cwd="/",
-                env=worker_environment(equipment, self._scratch, str(model_cache())),
+                env=worker_environment(equipment, self._scratch, str(model_cache()))
+                | environment.loader_variables(),
                 start_new_session=True,
             )
             theirs.close()

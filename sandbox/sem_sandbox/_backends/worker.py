@@ -23,6 +23,7 @@ from .._worker.settings import Settings
 
 _PACKAGE = Path(__file__).parents[1]
 _WORKER_CODE = ("_errors.py", "_limits.py", "_needs.py", "_wire/*.py", "_worker/*.py")
+_MOST_MODEL_THREADS = 16
 START_SECONDS = 120
 # What a channel raises when its worker has died or talks nonsense.
 BROKEN = (OSError, EOFError, ValueError, KeyError, TypeError)
@@ -146,7 +147,7 @@ class Worker(ABC):
             return outputs
         with contextlib.ExitStack() as stack:
             descriptors = self._channel.receive_descriptors()
-            files = [stack.enter_context(open(number, "rb", 0)) for number in descriptors]
+            files = [stack.enter_context(os.fdopen(number, "rb", 0)) for number in descriptors]
             for file, output in zip(files, outputs, strict=True):
                 if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
                     raise ValueError("the reply is not a file")
@@ -172,7 +173,7 @@ def python_command(executable: str, *options: str) -> list[str]:
 
 def worker_environment(equipment: Equipment, scratch: str, model_cache: str) -> dict[str, str]:
     # Parallel calls already fill the cores; only a pretrained model gains from having them all.
-    threads = str(core_count() if equipment.models else 1)
+    threads = str(min(core_count(), _MOST_MODEL_THREADS) if equipment.models else 1)
     return {
         **dict.fromkeys(("HOME", "TMPDIR"), scratch),
         **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), threads),

@@ -61,7 +61,7 @@ def seal(descriptor: int) -> None:
 
 
 def write_parts(descriptor: int, parts: Sequence[Bytes]) -> None:
-    with open(descriptor, "wb", closefd=False) as file:
+    with os.fdopen(descriptor, "wb", closefd=False) as file:
         file.writelines(part.data for part in parts)
 
 

@@ -16,7 +16,7 @@ from .blob import Bytes
 from .message import Writer
 
 RAW_KINDS = "biufcmMSU"
-MASKED_ARRAYS = {
+MASKED_ARRAYS: dict[str, Any] = {
     "b": pd.arrays.BooleanArray,
     "i": pd.arrays.IntegerArray,
     "u": pd.arrays.IntegerArray,
@@ -136,7 +136,7 @@ class _Encoder:
                 return ["intervals", left, right, values.closed]
             case pd.SparseDtype():
                 return ["sparse", self.array(values.to_dense()), self.value(dtype.fill_value)]
-        if isinstance(values, tuple(MASKED_ARRAYS.values())):
+        if type(values) in MASKED_ARRAYS.values():
             # Filling also wipes the values that a mask only hides.
             filled = values.to_numpy(dtype.numpy_dtype, na_value=dtype.numpy_dtype.type(0))
             return ["masked", self.array(filled), self.array(values.isna())]

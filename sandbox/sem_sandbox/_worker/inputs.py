@@ -25,7 +25,7 @@ class Inputs:
         return dict(decode(Reader(self._map(0)), self._table))
 
     def find(self, part: Bytes) -> Place | None:
-        """Where the host already has these bytes, so that unchanged columns need not travel back."""
+        """Where the host already has these bytes, so an unchanged column need not travel back."""
         if len(part) < _WORTH_LOOKING_UP:
             return None
         for number, table in self._whole_tables:

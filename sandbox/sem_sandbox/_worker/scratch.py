@@ -7,77 +7,89 @@ are read only in a throw-away fork, and only once the folder shows signs of use.
 import contextlib
 import os
 import stat
+import time
 from collections.abc import Callable
 from pathlib import Path
 
 _ENTRY_BYTES = 4096  # Even an empty file costs an inode.
-_UNUSED = 0  # The modification time that marks the folder as unused; children cannot set one.
+_CLOCK_TICK_SECONDS = 0.02
 
 
-def is_overfull(folder: str, cap: int, child: int | None = None) -> bool:
-    """Also counts the files that a running child has deleted but keeps open."""
-    if child:
-        cap -= _deleted_bytes(child, folder)
-    return cap < 0 or (_was_used(folder) and not _in_fork(lambda: _fits(folder, cap)))
+class Scratch:
+    def __init__(self, folder: str, cap: int) -> None:
+        self._folder, self._cap = Path(folder), cap
+        self._mark_unused()
+
+    def is_overfull(self, child: int | None = None) -> bool:
+        """Also counts the files that a running child has deleted but keeps open."""
+        room = self._cap - (self._deleted_bytes(child) if child else 0)
+        return room < 0 or (self._was_used() and not _in_fork(lambda: _fits(self._folder, room)))
+
+    def empty(self) -> bool:
+        """Whether the folder is now as good as new."""
+        if self._was_used():
+            if not _in_fork(lambda: _clear(self._folder)):
+                return False
+            self._mark_unused()
+        return True
+
+    def remove(self) -> None:
+        with contextlib.suppress(OSError):
+            _clear(self._folder)
+            self._folder.rmdir()
+
+    def _mark_unused(self) -> None:
+        """Children cannot set times, so any new entry must move the folder's from this one."""
+        try:
+            os.utime(self._folder, (0, 0))
+        except PermissionError:  # A container's tmpfs belongs to root.
+            time.sleep(_CLOCK_TICK_SECONDS)
+        self._unused_time = self._folder.stat().st_mtime_ns
+
+    def _was_used(self) -> bool:
+        return self._folder.stat().st_mtime_ns != self._unused_time
+
+    def _deleted_bytes(self, child: int) -> int:
+        device, sizes = self._folder.stat().st_dev, {}
+        with contextlib.suppress(OSError):
+            for link in Path(f"/proc/{child}/fd").iterdir():
+                with contextlib.suppress(OSError):
+                    status = link.stat()
+                    if (status.st_dev, status.st_nlink) == (device, 0):
+                        sizes[status.st_ino] = status.st_size
+        return sum(sizes.values())
 
 
-def empty(folder: str) -> bool:
-    """Whether the folder is now as good as new."""
-    return not _was_used(folder) or _in_fork(lambda: _clear(folder))
-
-
-def remove(folder: str) -> None:
-    with contextlib.suppress(OSError):
-        _clear(folder)
-        Path(folder).rmdir()
-
-
-def _was_used(folder: str) -> bool:
-    return Path(folder).stat().st_mtime_ns != _UNUSED
-
-
-def _deleted_bytes(child: int, folder: str) -> int:
-    device, total = Path(folder).stat().st_dev, 0
-    with contextlib.suppress(OSError):
-        for link in Path(f"/proc/{child}/fd").iterdir():
-            with contextlib.suppress(OSError):
-                status = link.stat()
-                total += status.st_size if (status.st_dev, status.st_nlink) == (device, 0) else 0
-    return total
-
-
-def _fits(folder: str, cap: int) -> bool:
-    pending = [folder]
-    while pending and cap >= 0:
+def _fits(folder: Path, room: int) -> bool:
+    pending = [str(folder)]
+    while pending:
         with contextlib.suppress(FileNotFoundError), os.scandir(pending.pop()) as entries:
             for entry in entries:
                 with contextlib.suppress(FileNotFoundError):
-                    cap -= max(entry.stat(follow_symlinks=False).st_size, _ENTRY_BYTES)
+                    room -= max(entry.stat(follow_symlinks=False).st_size, _ENTRY_BYTES)
+                if room < 0:
+                    return False
                 if entry.is_dir(follow_symlinks=False):
                     pending.append(entry.path)
-                if cap < 0:
-                    break
-    return cap >= 0
+    return True
 
 
-def _clear(folder: str) -> bool:
+def _clear(folder: Path) -> bool:
     """Unlike `shutil.rmtree`, this copes with any depth and with folders that forbid entry."""
     os.chdir(folder)
-    entered: list[str] = []
-    while True:
-        for entry in Path().iterdir():
-            if stat.S_ISDIR(entry.lstat().st_mode):
-                entry.chmod(0o700)
-                os.chdir(entry)
-                entered.append(entry.name)
-                break
-            entry.unlink()
-        else:
-            if not entered:
-                os.utime(folder, ns=(_UNUSED, _UNUSED))
-                return True
+    levels = [list(Path().iterdir())]
+    while levels != [[]]:
+        if not levels[-1]:
+            levels.pop()
             os.chdir("..")
-            Path(entered.pop()).rmdir()
+            levels[-1].pop().rmdir()
+        elif stat.S_ISDIR((entry := levels[-1][-1]).lstat().st_mode):
+            entry.chmod(0o700)
+            os.chdir(entry)
+            levels.append(list(Path().iterdir()))
+        else:
+            levels[-1].pop().unlink()
+    return True
 
 
 def _in_fork(task: Callable[[], bool]) -> bool:

@@ -11,41 +11,41 @@ import signal
 import socket
 import sys
 import traceback
-from pathlib import Path
+from dataclasses import replace
 from typing import Any
 
-from .._limits import Limits
+from .._limits import MB, Limits
 from .._wire.blob import memory_file, seal
 from .._wire.channel import Channel, DescriptorChannel
-from . import gpu, preload, scratch
+from . import gpu, preload
 from .child import run_child
 from .confine import Confinement, protect_server
+from .scratch import Scratch
 from .settings import Settings
 from .watch import watch
 
 
 def main(fields: dict[str, Any]) -> None:
     settings = Settings(**{**fields, "limits": Limits(**fields["limits"])})
+    scratch = Scratch(settings.scratch, settings.limits.scratch_mb * MB)
     try:
         protect_server()
         signal.signal(signal.SIGINT, signal.SIG_DFL)
         with contextlib.suppress(EOFError, ConnectionError):
-            _Server(settings).serve()
+            _Server(settings, scratch).serve()
     finally:
-        scratch.remove(settings.scratch)
+        scratch.remove()
     os._exit(0)
 
 
 class _Server:
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+    def __init__(self, settings: Settings, scratch: Scratch) -> None:
+        self._settings, self._scratch = settings, scratch
         self._held: dict[int, int] = {}
         # Libraries that print must not corrupt the stream.
         output = os.dup(1)
         os.dup2(2, 1)
         stream = Channel(lambda view: os.readv(0, [view]), lambda data: _write_all(output, data))
-        Path(settings.scratch).mkdir(exist_ok=True)
-        scratch.empty(settings.scratch)
         preload.warm_up()
         self._confinement = Confinement(settings)
         connection = _connect(settings.socket)
@@ -61,9 +61,9 @@ class _Server:
                 continue
             inputs, temporary = self._receive_inputs(header)
             preload.load(header["preload"])
-            outputs = [memory_file(), memory_file()]
-            reply = self._run(inputs, *outputs, header["seconds"])
-            reply["clean"] = scratch.empty(self._settings.scratch)
+            result, printed = outputs = [memory_file(), memory_file()]
+            reply = self._run(inputs, result, printed, header["seconds"])
+            reply["clean"] = self._scratch.empty()
             self._send_outputs(reply, outputs)
             for descriptor in temporary + outputs:
                 os.close(descriptor)
@@ -84,10 +84,9 @@ class _Server:
             finally:
                 os._exit(1)
         os.close(write_end)
-        try:
-            reply = watch(child, self._owner, read_end, printed, seconds, self._settings)
-        finally:
-            os.close(read_end)
+        limits = replace(self._settings.limits, seconds=seconds)
+        reply = watch(child, self._owner, read_end, printed, limits, self._scratch)
+        os.close(read_end)
         return {**reply, "device": f"cuda:{device.number}" if device else "cpu"}
 
     def _receive_inputs(self, header: dict[str, Any]) -> tuple[list[int], list[int]]:

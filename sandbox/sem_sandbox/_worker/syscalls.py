@@ -87,7 +87,7 @@ def compile_filter(gpu: bool) -> bytes:
             allow("fcntl", (1, equals, command))
         for option in _THREAD_NAME_OPTIONS:
             allow("prctl", (0, equals, option))
-    with open(memory_file(), "w+b") as file:
+    with os.fdopen(memory_file(), "w+b") as file:
         rules.export_bpf(file)
         file.seek(0)
         return file.read()

@@ -8,21 +8,20 @@ import time
 from pathlib import Path
 from typing import Any
 
-from .._limits import MB
-from . import scratch
-from .settings import Settings
+from .._limits import MB, Limits
+from .scratch import Scratch
 
 _SAMPLE_SECONDS = 0.02
 _OVERFLOW_BYTES = 1 << 16
 
 
 def watch(
-    child: int, owner: int, output: int, printed: int, seconds: float, settings: Settings
+    child: int, owner: int, output: int, printed: int, limits: Limits, scratch: Scratch
 ) -> dict[str, Any]:
     """The child is dead when this returns. Raises EOFError if the owner goes away first."""
     started = time.monotonic()
     next_sample = started + _SAMPLE_SECONDS
-    capture = _Capture(output, printed, settings.limits.printed_bytes)
+    capture = _Capture(output, printed, limits.printed_bytes)
     events = select.poll()
     events.register(owner, select.POLLIN)
     events.register(output, select.POLLIN)
@@ -35,16 +34,16 @@ def watch(
             # The child cannot close its last copy of the pipe, so this ends only as it exits.
             if output in ready and not capture.read():
                 break
-            if (now := time.monotonic()) - started > seconds:
+            if (now := time.monotonic()) - started > limits.seconds:
                 stopped = "seconds"
             elif now >= next_sample:
-                stopped = _passed_limit(child, settings)
+                stopped = _passed_limit(child, limits, scratch)
                 next_sample = time.monotonic() + _SAMPLE_SECONDS
     finally:
         os.kill(child, signal.SIGKILL)
         status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
         capture.finish()
-    if stopped is None and scratch.is_overfull(settings.scratch, settings.limits.scratch_mb * MB):
+    if stopped is None and scratch.is_overfull():
         stopped = "scratch_mb"
     return {"status": status, "stopped": stopped, "cut": capture.cut}
 
@@ -73,8 +72,7 @@ class _Capture:
         os.ftruncate(self._file, self._size)
 
 
-def _passed_limit(child: int, settings: Settings) -> str | None:
-    limits = settings.limits
+def _passed_limit(child: int, limits: Limits, scratch: Scratch) -> str | None:
     # Not `status`, which holds the process's name: a child could leave a note there.
     with Path(f"/proc/{child}/statm").open("rb") as file:
         _, resident, shared, *_ = map(int, file.read().split())
@@ -82,6 +80,6 @@ def _passed_limit(child: int, settings: Settings) -> str | None:
         return "memory_mb"
     if Path(f"/proc/{child}/task").stat().st_nlink - 2 > limits.threads:
         return "threads"
-    if scratch.is_overfull(settings.scratch, limits.scratch_mb * MB, child):
+    if scratch.is_overfull(child):
         return "scratch_mb"
     return None
