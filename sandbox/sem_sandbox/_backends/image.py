@@ -25,12 +25,16 @@ _MODEL_PACKAGES = "torch transformers pillow soundfile"
 
 
 def build_image(
-    *, models: bool = False, base: str | None = None, log: Callable[[str], object] | None = None
+    *,
+    models: bool = False,
+    base: str | None = None,
+    network: str | None = None,
+    log: Callable[[str], object] | None = None,
 ) -> str:
     """Build the image that Docker Desktop and remote engines need, and return its name.
 
-    `models` adds torch and transformers, `base` replaces the official slim Python image, and
-    `log` receives the engine's output line by line.
+    `models` adds torch and transformers, `base` replaces the official slim Python image,
+    `network` is the build's network mode, and `log` receives the engine's output line by line.
     """
     names = f"{_PACKAGES} {_MODEL_PACKAGES}" if models else _PACKAGES
     arguments = {
@@ -41,7 +45,12 @@ def build_image(
     with contextlib.closing(engine.connect()) as client, _DOCKERFILE.open("rb") as dockerfile:
         try:
             for event in client.api.build(
-                fileobj=dockerfile, tag=name, buildargs=arguments, forcerm=True, decode=True
+                fileobj=dockerfile,
+                tag=name,
+                buildargs=arguments,
+                network_mode=network,
+                forcerm=True,
+                decode=True,
             ):
                 if "error" in event:
                     raise SandboxUnavailable(f"The image was not built: {event['error']}")

@@ -182,6 +182,7 @@ def worker_environment(equipment: Equipment, scratch: str, model_cache: str) -> 
         "LANG": "C.UTF-8",
         "TZ": "UTC",
         "JOBLIB_MULTIPROCESSING": "0",
+        "OMP_WAIT_POLICY": "passive",  # Spinning threads stall each other on busy cores.
         "ARROW_DEFAULT_MEMORY_POOL": "system",
         "PYTORCH_NVML_BASED_CUDA_CHECK": "1",
         "HF_HUB_CACHE": model_cache,
