@@ -55,6 +55,24 @@ def test_programs_and_callers_can_modify_what_they_get(box, run, large):
     assert large.equals(original)
 
 
+def test_a_copy_is_not_mistaken_for_its_changed_original(run, large):
+    body = """
+        before = args[0].copy()
+        args[0]["a"].array[9999] = -1
+        after = args[0].copy()
+        before.loc[9998, "b"] = -2
+        return before, after, args[0]
+    """
+    before, *others = run(body, large).value
+    assert (before["a"].min(), before["b"].min()) == (0, -2)
+    assert [(frame["a"].min(), frame["b"].min()) for frame in others] == [(-1, 0)] * 2
+
+
+def test_kept_results_stay_intact_and_do_not_starve_the_worker(run):
+    kept = [run("return np.full(1_900_000, args[0])", number).value for number in range(45)]
+    assert [(array.min(), array.max()) for array in kept] == [(n, n) for n in range(45)]
+
+
 def test_a_shared_table_is_a_snapshot_with_views(box, run, large):
     large.index = large.index[::-1]
     shared, expected = box.share(large), large.iloc[[7, 5, 7]].reset_index(drop=True)

@@ -210,6 +210,7 @@ class _Container(Worker):
         limits = self._limits
         # Over the stream, the container also holds the tables.
         memory = (limits.memory_mb * (1 if self._recipe.descriptors else 2) + _SERVER_MB) * MB
+        memory += self._mapping_allowance
         # A little over the cap, so that passing it can be told from reaching it.
         scratch = f"size={limits.scratch_mb + 1}m,nr_inodes={(limits.scratch_mb + 1) * 256}"
         gpus = [DeviceRequest(count=-1, capabilities=[["gpu"]])] if self.equipment.gpu else None

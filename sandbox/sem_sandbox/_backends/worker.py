@@ -1,8 +1,8 @@
 """The host's end of one warm worker, whichever back end started it."""
 
 import contextlib
+import io
 import os
-import stat
 import threading
 import time
 import weakref
@@ -17,7 +17,7 @@ import numpy as np
 
 from .._files import InputFiles
 from .._limits import MB, Limits, core_count
-from .._wire.blob import Blob, Bytes
+from .._wire.blob import Blob, Bytes, map_privately, seal
 from .._wire.channel import Channel, DescriptorChannel
 from .._worker.settings import Settings
 
@@ -25,6 +25,11 @@ _PACKAGE = Path(__file__).parents[1]
 _WORKER_CODE = ("_errors.py", "_limits.py", "_needs.py", "_wire/*.py", "_worker/*.py")
 _MOST_MODEL_THREADS = 16
 START_SECONDS = 120
+# Every call starts with a fresh heap, so page faults dominate: use huge pages, and reuse memory.
+_MALLOC_TUNING = ":".join(
+    f"glibc.malloc.{setting}"
+    for setting in ("hugetlb=1", f"mmap_threshold={32 * MB}", f"trim_threshold={128 * MB}")
+)
 # What a channel raises when its worker has died or talks nonsense.
 BROKEN = (OSError, EOFError, ValueError, KeyError, TypeError)
 
@@ -55,6 +60,8 @@ class Worker(ABC):
         self._limits = limits
         self._channel: Channel
         self._sent: dict[int, weakref.ref[Blob]] = {}
+        self._mapped: list[weakref.ref[Bytes]] = []
+        self._mapping_allowance = limits.memory_mb * MB // 16
 
     @abstractmethod
     def interrupt(self) -> None:
@@ -139,21 +146,33 @@ class Worker(ABC):
         caps = (self._limits.largest_file, self._limits.printed_bytes)
         if not all(0 <= size <= cap for size, cap in zip(sizes, caps, strict=True)):
             raise ValueError("the reply is larger than the limits allow")
-        # Always a copy: the worker must not be able to change what has been checked.
-        outputs = [np.empty(size, np.uint8) for size in sizes]
         if not isinstance(self._channel, DescriptorChannel):
-            for output in outputs:
-                self._channel.fill(output)
-            return outputs
+            return [_read(self._channel, size) for size in sizes]
         with contextlib.ExitStack() as stack:
             descriptors = self._channel.receive_descriptors()
-            files = [stack.enter_context(os.fdopen(number, "rb", 0)) for number in descriptors]
-            for file, output in zip(files, outputs, strict=True):
-                if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
-                    raise ValueError("the reply is not a file")
-                file.seek(0)
-                Channel(file.readinto, file.write).fill(output)
-        return outputs
+            files = [stack.enter_context(io.FileIO(number)) for number in descriptors]
+            return [self._adopt(file, size) for file, size in zip(files, sizes, strict=True)]
+
+    def _adopt(self, file: io.FileIO, size: int) -> Bytes:
+        """Seal the file first, so that the worker cannot change what the host has checked."""
+        seal(file.fileno())
+        if os.fstat(file.fileno()).st_size != size:
+            raise ValueError("the reply is not of the size that was announced")
+        # Mapping saves a copy, but the pages count against the container for as long as they live.
+        self._mapped = [pages for pages in self._mapped if pages() is not None]
+        in_use = sum(len(data) for pages in self._mapped if (data := pages()) is not None)
+        if not MB <= size <= self._mapping_allowance - in_use:
+            file.seek(0)
+            return _read(Channel(file.readinto, file.write), size)
+        data = map_privately(file.fileno(), size)
+        self._mapped.append(weakref.ref(data))
+        return data
+
+
+def _read(channel: Channel, size: int) -> Bytes:
+    data = np.empty(size, np.uint8)
+    channel.fill(data)
+    return data
 
 
 class Backend(Protocol):
@@ -182,6 +201,7 @@ def worker_environment(equipment: Equipment, scratch: str, model_cache: str) -> 
         "LANG": "C.UTF-8",
         "TZ": "UTC",
         "JOBLIB_MULTIPROCESSING": "0",
+        "GLIBC_TUNABLES": _MALLOC_TUNING,
         "OMP_WAIT_POLICY": "passive",  # Spinning threads stall each other on busy cores.
         "ARROW_DEFAULT_MEMORY_POOL": "system",
         "PYTORCH_NVML_BASED_CUDA_CHECK": "1",

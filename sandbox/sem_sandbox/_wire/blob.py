@@ -35,7 +35,7 @@ class Blob:
         """Whether these are, byte for byte, the contents."""
         ends = list(itertools.accumulate(map(len, parts)))
         return ends[-1] == self.size and all(
-            pa.py_buffer(part).equals(pa.py_buffer(self.data[end - len(part) : end]))
+            same_bytes(part, self.data[end - len(part) : end])
             for part, end in zip(parts, ends, strict=True)
         )
 
@@ -46,6 +46,11 @@ class Blob:
             pages = map_privately(self.descriptor, stop - page_start, page_start)
             return pages[start - page_start :]
         return self.data[start:stop].copy()
+
+
+def same_bytes(first: Bytes, second: Bytes) -> bool:
+    """A memcmp, skipped when both lie at the same address."""
+    return bool(pa.py_buffer(first).equals(pa.py_buffer(second)))
 
 
 def memory_file() -> int:

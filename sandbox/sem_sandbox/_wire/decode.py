@@ -23,18 +23,25 @@ _RAW_DTYPE = re.compile(rf"[<>|][{RAW_KINDS}][1-9]\d*(\[[1-9]?\d*[A-Za-z]+\])?")
 _MOST_BLOCKS = 64
 
 
-def decode(reader: Reader, table: Callable[..., Any] | None = None) -> Any:
-    """`table` resolves the nodes that stand for a table sent apart from the message."""
-    return _Decoder(reader.get, reader.cap, table).value(reader.tree)
+def decode(reader: Reader, table: Callable[..., Any] | None = None, trusted: bool = False) -> Any:
+    """`table` resolves the nodes that stand for a table sent apart from the message.
+
+    `trusted` is for what the host wrote, and skips the check that reads every string.
+    """
+    return _Decoder(reader.get, reader.cap, table, trusted).value(reader.tree)
 
 
 class _Decoder:
     """Has one `_tag` method for each tag."""
 
     def __init__(
-        self, get: Callable[[Place], Bytes], cap: int, table: Callable[..., Any] | None = None
+        self,
+        get: Callable[[Place], Bytes],
+        cap: int,
+        table: Callable[..., Any] | None = None,
+        trusted: bool = False,
     ) -> None:
-        self.get, self.cap, self.table = get, cap, table
+        self.get, self.cap, self.table, self.trusted = get, cap, table, trusted
 
     def value(self, node: Any) -> Any:
         if isinstance(node, list):
@@ -118,7 +125,7 @@ class _Decoder:
         _require(is_flat(kind))
         buffers = [None if place is None else pa.py_buffer(self.get(place)) for place in places]
         array = pa.Array.from_buffers(kind, length, buffers)
-        array.validate(full=True)
+        array.validate(full=not self.trusted)
         return array
 
     def _arrow_values(self, kind: Any, values: Any) -> pa.Array:

@@ -15,6 +15,7 @@ _ALIGNMENT = 64
 _LENGTH_BYTES = 8
 # Parsed JSON takes many times its own size in memory, so it weighs more against the size cap.
 _TREE_WEIGHT = 16
+_UNLIMITED = 1 << 62
 
 # A buffer is [start, stop] in its own message, or [start, stop, table] in one of the call's tables.
 Place = list[int]
@@ -58,11 +59,12 @@ class Reader:
     def __init__(
         self,
         data: Bytes,
-        budget: int = 1 << 62,
+        budget: int = _UNLIMITED,
         read_table: Callable[[int, int, int], Bytes] | None = None,
     ) -> None:
         self.cap = self._budget = budget
         self._read_table = read_table
+        self.served: list[Bytes] = []
         length = int.from_bytes(data[:_LENGTH_BYTES].tobytes(), "little")
         if length > len(data):
             raise ValueError("the message is cut short")
@@ -74,7 +76,8 @@ class Reader:
         match place:
             case [int(start), int(stop)] if 0 <= start <= stop <= len(self._body):
                 self._spend(stop - start)
-                return self._body[start:stop]
+                self.served.append(self._body[start:stop])
+                return self.served[-1]
             case [int(start), int(stop), int(table)] if 0 <= start < stop and self._read_table:
                 self._spend(stop - start)
                 return self._read_table(table, start, stop)

@@ -3,6 +3,7 @@
 import contextlib
 import importlib
 import os
+import select
 import sys
 import traceback
 from typing import Any, NoReturn
@@ -13,25 +14,30 @@ from .._errors import UnsupportedValue
 from .._limits import MB
 from .._needs import SOURCE_MODULE
 from .._wire.blob import write_parts
+from .._wire.channel import DescriptorChannel
 from .._wire.encode import encode
 from .._wire.message import Writer
 from .confine import Confinement
 from .inputs import Inputs
 from .loader import SourceImporter, file_name
+from .preload import rehearse
 from .syscalls import LIFELINE
 
 _LONGEST_MESSAGE = 2000
 _MOST_FRAMES = 12
 
 
-def run_child(
-    descriptors: list[int], result: int, confinement: Confinement, server: int
-) -> NoReturn:
-    confinement.prepare(server)
+def run_child(server: DescriptorChannel, result: int, confinement: Confinement) -> NoReturn:
     pagemap = None
     with contextlib.suppress(OSError):
         pagemap = os.open("/proc/self/pagemap", os.O_RDONLY)
-    inputs = Inputs(descriptors, pagemap)
+    _close_all_but(result, pagemap, server.connection.fileno())
+    for _ in rehearse():
+        if select.select([server.connection], [], [], 0)[0]:
+            break
+    inputs = Inputs(server.receive_descriptors(), pagemap)
+    os.environ["CUDA_VISIBLE_DEVICES"] = server.receive()["gpu"]
+    server.connection.close()
     request = inputs.request()
     _close_all_but(result, pagemap)
     confinement.apply()
@@ -54,11 +60,11 @@ def run_child(
     os._exit(0)
 
 
-def _close_all_but(result: int, pagemap: int | None) -> None:
+def _close_all_but(*descriptors: int | None) -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(1, LIFELINE)  # In the server, this number is the stream to the host.
     start = LIFELINE + 1
-    for kept in sorted({result, pagemap or result}):
+    for kept in sorted(filter(None, descriptors)):
         os.closerange(start, kept)
         start = kept + 1
     os.closerange(start, os.sysconf("SC_OPEN_MAX"))

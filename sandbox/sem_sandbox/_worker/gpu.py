@@ -1,7 +1,6 @@
 """Choose a GPU through NVML, which, unlike CUDA, is safe to use before a fork."""
 
 import ctypes
-import os
 from typing import NamedTuple
 
 
@@ -30,8 +29,3 @@ def freest_device(library: str = "libnvidia-ml.so.1") -> Device | None:
             devices.append(Device(total_free_used[1], number, uuid.value.decode()))
     nvml.nvmlShutdown()
     return max(devices, default=None)
-
-
-def select(device: Device | None) -> None:
-    """Make the device the only one that CUDA sees in this process."""
-    os.environ["CUDA_VISIBLE_DEVICES"] = device.uuid if device else ""

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._wire.blob import Bytes, map_privately
+from .._wire.blob import Bytes, map_privately, same_bytes
 from .._wire.decode import decode
 from .._wire.message import Place, Reader
 
@@ -19,26 +19,28 @@ class Inputs:
     def __init__(self, descriptors: list[int], pagemap: int | None) -> None:
         self._descriptors = descriptors
         self._pagemap = pagemap
-        self._whole_tables: list[tuple[int, Bytes]] = []
+        self._known: dict[tuple[int, bytes], list[tuple[Bytes, Place]]] = {}
 
     def request(self) -> dict[str, Any]:
         return dict(decode(Reader(self._map(0)), self._table))
 
     def find(self, part: Bytes) -> Place | None:
         """Where the host already has these bytes, so an unchanged column need not travel back."""
-        if len(part) < _WORTH_LOOKING_UP:
-            return None
-        for number, table in self._whole_tables:
-            start = part.ctypes.data - table.ctypes.data
-            if 0 <= start <= len(table) - len(part) and self._is_unwritten(part):
-                return [start, start + len(part), number]
+        if len(part) >= _WORTH_LOOKING_UP:
+            for known, place in self._known.get(_outline(part), ()):
+                if self._is_unwritten(known) and same_bytes(known, part):
+                    return place
         return None
 
     def _table(self, number: int, rows: np.ndarray | None) -> Any:
         data = self._map(number)
-        frame = decode(Reader(data))
+        reader = Reader(data)
+        frame = decode(reader, trusted=True)
         if rows is None:
-            self._whole_tables.append((number, data))
+            for part in reader.served:
+                start = part.ctypes.data - data.ctypes.data
+                place = [start, start + len(part), number]
+                self._known.setdefault(_outline(part), []).append((part, place))
             return frame
         # Nothing refers to the mapping after this, so the other rows leave the address space.
         return frame.reset_index(drop=True).take(rows).reset_index(drop=True)
@@ -59,3 +61,7 @@ class Inputs:
             return False
         flags = entries >> 61
         return len(flags) == count and bool(np.all((flags == 0) | (flags == _PRESENT | _FILE_PAGE)))
+
+
+def _outline(part: Bytes) -> tuple[int, bytes]:
+    return len(part), part[:64].tobytes()

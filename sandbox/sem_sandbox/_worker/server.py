@@ -9,8 +9,6 @@ import mmap
 import os
 import signal
 import socket
-import sys
-import traceback
 from dataclasses import replace
 from typing import Any
 
@@ -18,10 +16,10 @@ from .._limits import MB, Limits
 from .._wire.blob import memory_file, seal
 from .._wire.channel import Channel, DescriptorChannel
 from . import gpu, preload
-from .child import run_child
 from .confine import Confinement, protect_server
 from .scratch import Scratch
 from .settings import Settings
+from .spare import Spare
 from .watch import watch
 
 
@@ -56,38 +54,27 @@ class _Server:
 
     def serve(self) -> None:
         while True:
-            if not (header := self._channel.receive()):
-                self._channel.send({})  # The host only asks whether this worker is alive.
-                continue
-            inputs, temporary = self._receive_inputs(header)
-            preload.load(header["preload"])
-            result, printed = outputs = [memory_file(), memory_file()]
-            reply = self._run(inputs, result, printed, header["seconds"])
-            reply["clean"] = self._scratch.empty()
-            self._send_outputs(reply, outputs)
-            for descriptor in temporary + outputs:
-                os.close(descriptor)
+            with contextlib.closing(Spare(self._confinement)) as child:
+                self._serve_one_call(child)
 
-    def _run(self, inputs: list[int], result: int, printed: int, seconds: float) -> dict[str, Any]:
-        device = gpu.freest_device() if self._settings.gpu else None
-        read_end, write_end = os.pipe()
-        server = os.getpid()
-        child = os.fork()
-        if child == 0:
-            try:
-                os.dup2(write_end, 1)
-                os.dup2(write_end, 2)
-                gpu.select(device)
-                run_child(inputs, result, self._confinement, server)
-            except BaseException:
-                traceback.print_exc(limit=-2, file=sys.__stderr__)
-            finally:
-                os._exit(1)
-        os.close(write_end)
-        limits = replace(self._settings.limits, seconds=seconds)
-        reply = watch(child, self._owner, read_end, printed, limits, self._scratch)
-        os.close(read_end)
-        return {**reply, "device": f"cuda:{device.number}" if device else "cpu"}
+    def _serve_one_call(self, child: Spare) -> None:
+        while not (header := self._channel.receive()):
+            self._channel.send({})  # The host only asks whether this worker is alive.
+        inputs, temporary = self._receive_inputs(header)
+        with contextlib.ExitStack() as stack:
+            if preload.load(header["preload"]) or child.has_died():
+                child.end()
+                child = stack.enter_context(contextlib.closing(Spare(self._confinement)))
+            printed = memory_file()
+            for descriptor in (printed, *temporary):
+                stack.callback(os.close, descriptor)
+            device = gpu.freest_device() if self._settings.gpu else None
+            child.begin(inputs, device.uuid if device else "")
+            limits = replace(self._settings.limits, seconds=header["seconds"])
+            reply = watch(child, self._owner, printed, limits, self._scratch)
+            reply["device"] = f"cuda:{device.number}" if device else "cpu"
+            reply["clean"] = self._scratch.empty()
+            self._send_outputs(reply, [child.result, printed])
 
     def _receive_inputs(self, header: dict[str, Any]) -> tuple[list[int], list[int]]:
         """The call's memory files, and those of them that must be closed after it."""

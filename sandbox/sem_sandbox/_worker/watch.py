@@ -3,28 +3,28 @@
 import mmap
 import os
 import select
-import signal
 import time
 from pathlib import Path
 from typing import Any
 
 from .._limits import MB, Limits
 from .scratch import Scratch
+from .spare import Spare
 
 _SAMPLE_SECONDS = 0.02
 _OVERFLOW_BYTES = 1 << 16
 
 
 def watch(
-    child: int, owner: int, output: int, printed: int, limits: Limits, scratch: Scratch
+    child: Spare, owner: int, printed: int, limits: Limits, scratch: Scratch
 ) -> dict[str, Any]:
     """The child is dead when this returns. Raises EOFError if the owner goes away first."""
     started = time.monotonic()
     next_sample = started + _SAMPLE_SECONDS
-    capture = _Capture(output, printed, limits.printed_bytes)
+    capture = _Capture(child.output, printed, limits.printed_bytes)
     events = select.poll()
     events.register(owner, select.POLLIN)
-    events.register(output, select.POLLIN)
+    events.register(child.output, select.POLLIN)
     stopped = None
     try:
         while stopped is None:
@@ -32,16 +32,15 @@ def watch(
             if owner in ready:
                 raise EOFError
             # The child cannot close its last copy of the pipe, so this ends only as it exits.
-            if output in ready and not capture.read():
+            if child.output in ready and not capture.read():
                 break
             if (now := time.monotonic()) - started > limits.seconds:
                 stopped = "seconds"
             elif now >= next_sample:
-                stopped = _passed_limit(child, limits, scratch)
+                stopped = _passed_limit(child.pid, limits, scratch)
                 next_sample = time.monotonic() + _SAMPLE_SECONDS
     finally:
-        os.kill(child, signal.SIGKILL)
-        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        status = child.end()
         capture.finish()
     if stopped is None and scratch.is_overfull():
         stopped = "scratch_mb"
