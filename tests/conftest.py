@@ -15,3 +15,31 @@ def pytest_runtest_makereport(item, call):
         report.outcome = "failed"
         report.longrepr = f"Skipped in CI: {report.longrepr}"
     return report
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    """No test touches the user's workspace, keys or model endpoints."""
+    monkeypatch.setenv("SEM_TOOLS_HOME", str(tmp_path / "home"))
+    for name in list(os.environ):
+        if name.startswith(("ANTHROPIC_", "OPENAI_", "LANGSMITH_", "LANGCHAIN_")):
+            monkeypatch.delenv(name)
+
+
+@pytest.fixture(scope="session")
+def confined():
+    """The product's own sandbox, for tests that run authored code."""
+    from sem_sandbox import SandboxUnavailable
+    from sem_tools.sandboxes import shared_sandbox
+
+    try:
+        return shared_sandbox().start()
+    except SandboxUnavailable as error:
+        pytest.skip(f"No sandbox: {error}")
+
+
+@pytest.fixture
+def workspace():
+    from sem_tools import Workspace
+
+    return Workspace()

@@ -1,0 +1,3 @@
+from sem_cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,64 @@
+"""Options and output that several commands share."""
+
+import argparse
+import json
+import sys
+import time
+from collections.abc import Callable
+from typing import Any, Literal, get_args, get_origin
+
+from pydantic import BaseModel
+
+from sem_tools.tables.options import ReadOptions
+
+
+def add_fields(parser: Any, model: type[BaseModel], skip: tuple[str, ...] = ()) -> None:
+    """An option for each of the model's fields. One that is not given stays out of the result."""
+    for name, field in model.model_fields.items():
+        if name in skip:
+            continue
+        kind = next((k for k in get_args(field.annotation) if get_origin(k)), field.annotation)
+        kind = field.annotation if get_origin(field.annotation) in (list, dict, Literal) else kind
+        settings: dict[str, Any] = {}
+        if kind is bool:
+            settings = {"action": argparse.BooleanOptionalAction if field.default else "store_true"}
+        elif get_origin(kind) is Literal:
+            settings = {"choices": get_args(kind)}
+        elif get_origin(kind) is list:
+            settings = {"nargs": "+", "action": "extend"}
+        elif get_origin(kind) is dict:
+            settings = {"type": json.loads, "metavar": "JSON"}
+        parser.add_argument(
+            f"--{name.replace('_', '-')}",
+            required=field.is_required(),
+            default=argparse.SUPPRESS,
+            help=(field.description or "").replace("%", "%%"),
+            **settings,
+        )
+
+
+def given(options: argparse.Namespace, model: type[BaseModel]) -> dict[str, Any]:
+    return {name: value for name, value in vars(options).items() if name in model.model_fields}
+
+
+def add_read_options(parser: argparse.ArgumentParser) -> None:
+    add_fields(parser.add_argument_group("reading the file"), ReadOptions)
+
+
+def read_options(options: argparse.Namespace) -> ReadOptions:
+    return ReadOptions(**given(options, ReadOptions))
+
+
+def add_model_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--model", help="let a chat model write the code: claude, or a model's id")
+
+
+def progress_printer() -> Callable[[str], None]:
+    started = time.perf_counter()
+    return lambda message: print(
+        f"[{time.perf_counter() - started:3.0f} s] {message}", file=sys.stderr
+    )
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value, indent=2, allow_nan=False))

@@ -1,0 +1,31 @@
+"""Parses the command line, and turns errors into one plain message."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+
+from sem_cli import improve, machine, profile, serve, tool_commands
+from sem_tools.tools import EXPECTED_ERRORS
+
+INTERRUPTED = 130
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(
+        prog="sem-tools", description="Find, check and honestly judge features for a table."
+    )
+    parser.add_argument("--version", action="version", version=version("sem-tools"))
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for module in (improve, profile, serve, machine, tool_commands):
+        module.register(commands)
+    options = parser.parse_args(arguments)
+    try:
+        options.run(options)
+    except EXPECTED_ERRORS as error:
+        print(f"sem-tools: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("sem-tools: interrupted. Finished trials are kept.", file=sys.stderr)
+        return INTERRUPTED
+    return 0

@@ -1,0 +1,88 @@
+"""Every call runs as a job, so that one which outlasts a client's patience can be picked up later.
+
+A job that is handed back to the client is written down. After a restart it is run again, which is
+cheap: its study has kept every finished trial and every model reply.
+"""
+
+import json
+import logging
+import threading
+import uuid
+from collections.abc import Mapping
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from typing import Any
+
+from sem_tools.errors import InputError
+from sem_tools.progress import Progress
+from sem_tools.tools import EXPECTED_ERRORS, Call, Tool
+from sem_tools.workspace import Workspace
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass
+class Job:
+    id: str
+    tool: str
+    arguments: Mapping[str, Any]
+    outcome: Future[dict[str, Any]] = field(default_factory=Future)
+    """Ends as {"reply": ...} or {"error": ...}."""
+    messages: list[str] = field(default_factory=list)
+    cancel: threading.Event = field(default_factory=threading.Event)
+
+
+class Jobs:
+    def __init__(self, workspace: Workspace, tools: Mapping[str, Tool]) -> None:
+        self._workspace, self._tools = workspace, tools
+        self._running: dict[str, Job] = {}
+        self._lock = threading.Lock()
+
+    def start(self, tool: str, arguments: Mapping[str, Any], id: str | None = None) -> Job:
+        job = Job(id or f"j{uuid.uuid4().hex[:10]}", tool, arguments)
+        threading.Thread(target=self._work, args=[job], daemon=True).start()
+        return job
+
+    def keep(self, job: Job) -> None:
+        """Make a job findable by its id, in this process and after it."""
+        if self._running.setdefault(job.id, job) is job:
+            values = (job.id, job.tool, json.dumps(job.arguments))
+            self._workspace.store.write(
+                "INSERT OR IGNORE INTO jobs VALUES (?, ?, ?, NULL)", *values
+            )
+            job.outcome.add_done_callback(lambda done: self._finish(job.id, done.result()))
+
+    def find(self, id: str) -> Job:
+        """The job with this id, restarted if it was cut short."""
+        with self._lock:
+            if job := self._running.get(id):
+                return job
+            query = "SELECT json_array(tool, arguments, outcome) FROM jobs WHERE id = ?"
+            if (stored := self._workspace.store.first(query, id)) is None:
+                raise InputError(f"There is no job {id!r}; pass the `job` of a running call.")
+            tool, arguments, outcome = json.loads(stored)
+            if outcome is None:
+                self.keep(job := self.start(tool, json.loads(arguments), id))
+            else:
+                (job := Job(id, tool, {})).outcome.set_result(json.loads(outcome))
+            return job
+
+    def _finish(self, id: str, outcome: dict[str, Any]) -> None:
+        self._workspace.store.write(
+            "UPDATE jobs SET outcome = ? WHERE id = ?", json.dumps(outcome), id
+        )
+        self._running.pop(id, None)
+
+    def _work(self, job: Job) -> None:
+        call = Call(self._workspace, Progress(job.messages.append, job.cancel))
+        try:
+            job.outcome.set_result({"reply": self._tools[job.tool].run(call, job.arguments)})
+        except EXPECTED_ERRORS as error:
+            job.outcome.set_result({"error": str(error)})
+        except Exception as error:
+            logger.exception("%s failed", job.tool)
+            # The text of an unforeseen error could quote sealed rows, so it goes to the log alone.
+            fault = (
+                f"sem-tools hit a fault of its own ({type(error).__name__}); see the server's log."
+            )
+            job.outcome.set_result({"error": fault})

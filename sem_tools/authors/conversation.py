@@ -1,0 +1,97 @@
+"""One question to a chat model and one typed answer: logged, counted and never paid for twice."""
+
+import json
+import re
+from typing import Any, TypeVar
+
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AIMessage, HumanMessage, SystemMessage
+from pydantic import BaseModel, ValidationError
+
+from sem_tools.digests import digest
+from sem_tools.errors import AuthorError
+from sem_tools.study.records import Records, Usage
+
+Answer = TypeVar("Answer", bound=BaseModel)
+
+UNFINISHED = {
+    "refusal": "refused",
+    "content_filter": "refused",
+    "max_tokens": "was cut off",
+    "length": "was cut off",
+    "model_context_window_exceeded": "was cut off",
+    "schema_enforcement_failed": "did not keep to the format",
+}
+
+
+class BrokenReply(AuthorError):
+    """The model answered, but not usably. Asking again may help."""
+
+
+def model_name(model: BaseChatModel) -> str:
+    return str(getattr(model, "model", None) or getattr(model, "model_name", type(model).__name__))
+
+
+def consult(
+    model: BaseChatModel,
+    records: Records,
+    prefix: str,
+    question: str,
+    shape: type[Answer],
+    occasion: object = None,
+) -> Answer:
+    """Ask, or replay the stored answer to the same question on the same `occasion`."""
+    key = digest(model_name(model), prefix, question, occasion, length=32)
+    if stored := records.reply(key):
+        return shape.model_validate_json(stored)
+    answer, usage = None, Usage()
+    try:
+        message = _send(model, prefix, question, shape)
+        counted: Any = message.usage_metadata or {}
+        tokens = {name: counted.get(name, 0) for name in ("input_tokens", "output_tokens")}
+        usage = Usage(model_calls=1, **tokens)
+        answer = _parse(message, shape)
+        return answer
+    finally:
+        records.add_exchange(
+            key, f"{prefix}\n\n{question}", answer and answer.model_dump_json(), usage
+        )
+
+
+def _send(model: BaseChatModel, prefix: str, question: str, shape: type[BaseModel]) -> AIMessage:
+    options: dict[str, Any] = {}
+    if model._llm_type == "anthropic-chat":
+        from anthropic import transform_schema
+
+        options["output_config"] = {
+            "format": {"type": "json_schema", "schema": transform_schema(shape)}
+        }
+        system = SystemMessage(
+            [{"type": "text", "text": prefix, "cache_control": {"type": "ephemeral"}}]
+        )
+    else:
+        schema = json.dumps(shape.model_json_schema())
+        system = SystemMessage(f"{prefix}\n\nAnswer with one JSON object of this schema: {schema}")
+    try:
+        return model.invoke([system, HumanMessage(question)], **options)
+    except Exception as error:  # Each provider has errors of its own, and has already retried.
+        raise AuthorError(
+            f"{model_name(model)} could not be reached: {str(error)[:300]}"
+        ) from error
+
+
+def _parse(message: AIMessage, shape: type[Answer]) -> Answer:
+    metadata = message.response_metadata
+    if problem := UNFINISHED.get(
+        metadata.get("stop_reason") or metadata.get("finish_reason") or ""
+    ):
+        raise BrokenReply(
+            f"The model's reply {problem}." if "cut" in problem else f"The model {problem}."
+        )
+    found = re.search(r"\{.*\}", message.text, re.DOTALL)
+    try:
+        return shape.model_validate_json(found[0] if found else "")
+    except ValidationError as error:
+        raise BrokenReply(
+            "The model's reply was not the JSON object that was asked for."
+        ) from error

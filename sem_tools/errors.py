@@ -1,0 +1,47 @@
+"""Errors whose message is written for the user, who can act on it."""
+
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+Shape = TypeVar("Shape", bound=BaseModel)
+
+
+class SemToolsError(Exception):
+    """Base of every error that sem-tools raises on purpose."""
+
+
+class InputError(SemToolsError, ValueError):
+    """A table, an argument or a path cannot be used as given."""
+
+
+class ProgramError(SemToolsError):
+    """A program failed or broke its contract. The message tells its author how to mend it.
+
+    `without_data` says the same with no cell value or program output, for failures on sealed rows.
+    """
+
+    def __init__(self, message: str, without_data: str = "it broke its contract") -> None:
+        super().__init__(message)
+        self.without_data = without_data
+
+
+class AuthorError(SemToolsError):
+    """A chat model gave no usable reply."""
+
+
+class Stopped(SemToolsError):
+    """The caller cancelled the work."""
+
+
+def parse_arguments(shape: type[Shape], arguments: Mapping[str, Any]) -> Shape:
+    """Validate what a user passed, and name any fault in one line."""
+    try:
+        return shape.model_validate(arguments)
+    except ValidationError as error:
+        faults = error.errors()[:5]
+        message = "; ".join(f"{'.'.join(map(str, f['loc']))[:80]}: {f['msg']}" for f in faults)
+        if any(fault["type"] in ("missing", "extra_forbidden") for fault in faults):
+            message += f". This takes: {', '.join(shape.model_fields)}"
+        raise InputError(f"{message}.") from error

@@ -1,0 +1,127 @@
+"""Writes features.py: the programs, then the class that applies them, then what they stand on."""
+
+import ast
+import builtins
+import dataclasses
+import textwrap
+from collections.abc import Mapping, Sequence
+
+from sem_tools.export.renaming import bound_names, renamed
+from sem_tools.programs.chain import Setup
+from sem_tools.programs.linker import blocks_used, import_order, link, single_imports
+from sem_tools.programs.program import BLOCKS, Program
+
+EXPORT_FORMAT = 1
+STEP_PARTS = {"FEATURES": "features", "DROP": "drop"} | {
+    n: n for n in ("prepare", "fit", "transform")
+}
+DOCSTRING = '''"""A scikit-learn transformer written by sem-tools. It needs neither sem-tools nor a model.
+
+    features = Features()
+    model.fit(features.fit_transform(X_train, y_train), y_train)
+    model.predict(features.transform(X_new))
+
+It also works as a step of a Pipeline. What each program learned is in `features.states_`.
+"""'''
+
+
+def render_module(
+    programs: Mapping[str, Program], setup: Setup, history: Sequence[str], notes: Sequence[str]
+) -> str:
+    support = link(["Chain", "Step", *(b for p in programs.values() for b in blocks_used(p))])
+    imports = {next(iter(_imported(line))): line for line in support.imports}
+    taken = support.names | {"Features", "EXPORT_FORMAT", *dir(builtins)}
+    sections, steps = [], []
+    for number, (name, program) in enumerate(programs.items(), start=1):
+        body = _hoist_imports(program, imports, taken)
+        own = bound_names(ast.parse(body)) - set(blocks_used(program))
+        names = {old: _unused(f"{old}_{number}", taken | own) for old in own if old in taken}
+        taken |= own | set(names.values())
+        sections.append(f"# ---- {name} ----\n\n{renamed(body, names).strip()}")
+        parts = [f"{role}={names.get(n, n)}" for n, role in STEP_PARTS.items() if n in own]
+        steps.append(f"Step({', '.join(parts + [f'history={list(history)!r}'] * bool(history))})")
+    header = "\n".join(_comment(note) for note in notes)
+    opening = "\n".join(sorted(set(imports.values()), key=import_order))
+    return "\n\n\n".join(
+        [
+            f"{DOCSTRING}\n\n{header}\n\n{opening}\n\nEXPORT_FORMAT = {EXPORT_FORMAT}",
+            *_in_working_order(sections, support.definitions, programs),
+            _features_class(setup, steps) + "\n",
+        ]
+    )
+
+
+def _in_working_order(
+    sections: list[str], definitions: list[str], programs: Mapping[str, Program]
+) -> list[str]:
+    """Programs come first, for the reader, unless one calls a block as it is imported."""
+    support = ["# ---- Support code: the same source that the study ran ----", *definitions]
+    eager = any(
+        isinstance(node, ast.Name) and node.id in blocks_used(program)
+        for program in programs.values()
+        for statement in program.tree().body
+        if not isinstance(statement, ast.FunctionDef)
+        for node in ast.walk(statement)
+    )
+    return [*support, *sections] if eager else [*sections, *support]
+
+
+def _hoist_imports(program: Program, imports: dict[str, str], taken: set[str]) -> str:
+    """Move a program's imports into `imports`, except those whose name means something else."""
+    lines = program.source.encode().splitlines(keepends=True)
+    for node in reversed(program.tree().body):
+        if not isinstance(node, ast.Import | ast.ImportFrom):
+            continue
+        kept = []
+        for name, line in single_imports(node).items():
+            if getattr(node, "module", None) == BLOCKS:
+                continue
+            if imports.get(name) == line or name not in taken:
+                imports[name] = line
+                taken.add(name)
+            elif line.startswith(f"import {name}") and imports.get(name, "").startswith(
+                f"import {name}"
+            ):
+                imports[line] = line  # Another submodule of the same package.
+            else:
+                kept.append(line)
+        first, last = node.lineno - 1, (node.end_lineno or node.lineno) - 1
+        before, after = lines[first][: node.col_offset], lines[last][node.end_col_offset :]
+        filler = "; ".join(kept) or ("pass" if before or after.lstrip().startswith(b";") else "")
+        lines[first : last + 1] = [before + filler.encode() + after]
+    return b"".join(lines).decode()
+
+
+def _imported(line: str) -> dict[str, str]:
+    (node,) = ast.parse(line).body
+    assert isinstance(node, ast.Import | ast.ImportFrom)
+    return single_imports(node)
+
+
+def _unused(name: str, taken: set[str]) -> str:
+    return _unused(f"{name}_", taken) if name in taken else name
+
+
+def _comment(note: str) -> str:
+    """Any text as comment lines; what cannot be printed is escaped, so it cannot end a line."""
+    printable = "".join(c if c.isprintable() else repr(c)[1:-1] for c in note)
+    return textwrap.fill(printable, 100, initial_indent="# ", subsequent_indent="#   ")
+
+
+def _features_class(setup: Setup, steps: Sequence[str]) -> str:
+    settings = "".join(
+        f"        {name}={value!r},\n" for name, value in dataclasses.asdict(setup).items() if value
+    )
+    listed = "".join(f"            {step},\n" for step in steps)
+    return f'''class Features(Chain):
+    """Side tables, if the programs read any, go in `tables`: here, or fresh in `transform`."""
+
+    setup = Setup(
+{settings}    )
+
+    def __init__(self, tables=None):
+        self.tables = tables
+
+    def steps(self):
+        return [
+{listed}        ]'''

@@ -1,0 +1,121 @@
+"""A judged trial, and the three files that it is exported as."""
+
+import json
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from sem_tools.errors import InputError
+from sem_tools.export.module import render_module
+from sem_tools.export.report import render_report
+from sem_tools.programs.transformer import ProgramTransformer
+from sem_tools.study.study import Study
+from sem_tools.study.trial import BASELINE, Trial
+from sem_tools.study.verdict import Verdict
+
+RESULT_FORMAT = 1
+FILES = ("features.py", "result.json", "report.html")
+DEFAULT_FOLDER = "sem-tools-out"
+
+
+@dataclass(frozen=True, repr=False)
+class Result:
+    study: Study
+    trial: Trial
+    evidence: Verdict
+    seconds: float | None = None
+
+    @property
+    def verdict(self) -> str:
+        """`better`, `no_clear_gain` or `worse`."""
+        return self.evidence.verdict
+
+    @property
+    def exported(self) -> Trial:
+        """The trial that the export holds: none of the programs, if they proved harmful."""
+        return self.study.trial(BASELINE) if self.verdict == "worse" else self.trial
+
+    @property
+    def transformer(self) -> ProgramTransformer:
+        """A new, unfitted transformer."""
+        return self.study.transformer(self.exported)
+
+    def sentences(self) -> list[str]:
+        return [*self.evidence.sentences(), *self.study.warnings()]
+
+    def to_dict(self) -> dict[str, Any]:
+        study, evidence, trial = self.study, self.evidence, self.exported
+        contributions = trial.diagnostics.contributions if trial.diagnostics else {}
+        return {
+            "format_version": RESULT_FORMAT,
+            **evidence.model_dump(exclude={"gain", "judged_rows"}),
+            "gain": evidence.gain.value,
+            "interval": [evidence.gain.low, evidence.gain.high],
+            "rows_used": {
+                "table": len(study.data.X),
+                "training": len(study.training_rows),
+                "judged": evidence.judged_rows,
+            },
+            "cost": {"seconds": self.seconds, **study.records.usage().model_dump()},
+            "target": study.problem.target,
+            "task": study.problem.task,
+            "features": [
+                {"name": name, "reason": reason, "contribution": contributions.get(name)}
+                for name, reason in trial.features.items()
+            ],
+            "dropped": trial.dropped,
+            "giveaway_columns": study.giveaways(),
+            "notes": [*study.warnings(), *study.data.table.record.notes],
+            "study": study.id,
+            "trial": self.trial.id,
+            "author": self.trial.author,
+            "ran_in": self.trial.ran_in,
+        }
+
+    def source(self) -> str:
+        """The text of features.py."""
+        study, trial = self.study, self.exported
+        programs = {n: trial.programs[n] for n in study.records.operators() if n in trial.programs}
+        status = {"better": "PROVEN", "no_clear_gain": "UNPROVEN", "worse": "EMPTY"}[self.verdict]
+        heading = (
+            f"{status if programs else 'EMPTY'} features for predicting {study.problem.target!r}."
+        )
+        setup = study.data.setup_for(list(programs))
+        return render_module(programs, setup, list(study.data.clocks), [heading, *self.sentences()])
+
+    def export(self, folder: str | Path | None = None) -> Path:
+        """Write features.py, result.json and report.html. No file is ever overwritten."""
+        summary = json.dumps(self.to_dict(), indent=2, ensure_ascii=False, allow_nan=False) + "\n"
+        texts = (self.source(), summary, render_report(self))
+        return write_files(output_folder(folder), dict(zip(FILES, texts, strict=True)))
+
+    def __repr__(self) -> str:
+        return "\n".join(self.sentences())
+
+    def _repr_html_(self) -> str:
+        return render_report(self, page=False)
+
+
+def output_folder(folder: str | Path | None) -> Path:
+    """A folder that holds no export yet; by default, the first free `sem-tools-out[-N]`."""
+    if folder is None:
+        names = (DEFAULT_FOLDER + (f"-{n}" if n > 1 else "") for n in count(1))
+        return next(path for path in map(Path, names) if not path.exists())
+    path = Path(folder).expanduser()
+    if files := [part for part in (path, *path.parents) if part.is_file()]:
+        raise InputError(f"{files[0]} is a file; name a folder to write to.")
+    if taken := [name for name in FILES if (path / name).exists()]:
+        raise InputError(f"{path / taken[0]} already exists; name another folder to write to.")
+    return path
+
+
+def write_files(folder: Path, texts: dict[str, str]) -> Path:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for name, text in texts.items():
+            with (folder / name).open("x", encoding="utf-8") as file:
+                file.write(text)
+    except OSError as error:
+        raise InputError(f"{error.filename} cannot be written: {error.strerror}.") from error
+    return folder

@@ -1,0 +1,96 @@
+"""The main job in one call: from a table to judged features, with no model and no sandbox."""
+
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from sem_tools.authors.builtin.features import SMALL_TABLE_ROWS, propose_features
+from sem_tools.errors import ProgramError, parse_arguments
+from sem_tools.export.result import Result
+from sem_tools.operators import GenFeatures
+from sem_tools.problem import Problem, Task
+from sem_tools.progress import Progress
+from sem_tools.scoring.stages import Stage
+from sem_tools.study.references import builtin_proposal
+from sem_tools.study.study import Study
+from sem_tools.study.trial import BASELINE, BUILT_IN
+from sem_tools.study.verdict import judge
+from sem_tools.tables.options import ReadOptions
+from sem_tools.workspace import Workspace
+
+FEWER_FOLDS_FROM_ROWS = 20_000
+
+
+def improve(
+    table: Any,
+    target: Any,
+    *,
+    seed: int = 0,
+    estimator: Any = "lightgbm",
+    metric: Any = None,
+    task: Task | None = None,
+    positive: Any = None,
+    group: str | None = None,
+    time: str | None = None,
+    weight: str | None = None,
+    exclude: Sequence[str] = (),
+    read: ReadOptions | None = None,
+    progress: Callable[[str], None] | None = None,
+    workspace: Workspace | None = None,
+) -> Result:
+    """Search for features that predict `target`, and judge them on rows kept from the search.
+
+    `table` is a pandas or polars frame, or a file's path. `estimator` and `metric` take a name or
+    a scikit-learn object. `group`, `time` and `weight` name columns, and `exclude` those that are
+    unknown at prediction time. `progress` is called with a line of text at each stage.
+    """
+    workspace = workspace or Workspace()
+    loaded = workspace.load(table, read, save=False)
+    rows = len(loaded.frame)
+    choices = {"estimator": estimator, "metric": metric}
+    objects = {k: v for k, v in choices.items() if not isinstance(v, str | None)}
+    settings = dict(  # noqa: C408
+        table=loaded.id,
+        target=str(target),
+        task=task,
+        positive=None if positive is None else str(positive),
+        group=group,
+        time=time,
+        weight=weight,
+        exclude=[exclude] if isinstance(exclude, str) else list(map(str, exclude)),
+        seed=seed,
+        folds=3 if rows >= FEWER_FOLDS_FROM_ROWS else 5,
+        judged_by="outer_folds" if rows < SMALL_TABLE_ROWS and time is None else "sealed_rows",
+        **{k: v for k, v in choices.items() if isinstance(v, str)},
+    )
+    problem = parse_arguments(Problem, settings)
+    return improve_study(workspace.define(problem, **objects), Progress(progress))
+
+
+def improve_study(study: Study, progress: Progress) -> Result:
+    started, operator = time.perf_counter(), GenFeatures()
+
+    def search_again(rows: np.ndarray) -> list[Stage]:
+        quiet = Progress(cancel=progress.cancel)
+        found = propose_features(study.evaluator_on(rows), operator.k, study.giveaways(), quiet)
+        progress.say("  one outer fold searched")
+        return [Stage(operator, found.program)] if found else []
+
+    with study.working(progress):
+        goal = study.data.goal
+        progress.say(
+            f"{len(study.data.X):,} rows; {goal.target.task}, scored by {goal.metric.name}"
+        )
+        for warning in study.warnings():
+            progress.say(f"Warning: {warning}")
+        progress.say("Scoring the baseline")
+        trial = study.trial(BASELINE)
+        if found := builtin_proposal(study, operator, progress):
+            (told,) = study.tell([found.program], study.add(operator), BASELINE, BUILT_IN, progress)
+            if told.error:
+                raise ProgramError(f"The built-in author's program failed: {told.error}")
+            trial = told
+        evidence = judge(study, trial, progress, search_again)
+    return Result(study, trial, evidence, round(time.perf_counter() - started, 1))

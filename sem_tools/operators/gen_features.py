@@ -1,0 +1,29 @@
+from collections.abc import Sequence
+
+import pandas as pd
+from pydantic import Field
+
+from sem_tools.operators.base import Operator, check_added
+
+
+class GenFeatures(Operator):
+    """Add up to k features, each with a reason, computed from a row's own columns."""
+
+    tool = "sem_gen_features"
+    example = """\
+FEATURES = {"spend_vs_city": "Why this should help, in a sentence."}
+DROP = []  # optional: input columns to remove
+
+def fit(df, y):  # optional; leave out y if you need no labels
+    return {"typical": df.groupby("city")["spend"].median()}
+
+def transform(df, state):
+    return pd.DataFrame({"spend_vs_city": df["spend"] / df["city"].map(state["typical"])})"""
+
+    k: int = Field(10, ge=1, le=200, description="Most features to add")
+
+    def task(self) -> str:
+        return f"Add up to {self.k} new columns that help the model. You may also drop columns."
+
+    def check_output(self, df: pd.DataFrame, columns: pd.DataFrame, drop: Sequence[str]) -> None:
+        check_added(df, columns, drop, self.k)

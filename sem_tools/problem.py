@@ -1,0 +1,44 @@
+"""What a study is about. Everything but the table is optional."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+Task = Literal["binary", "multiclass", "regression"]
+
+
+class SideTable(BaseModel):
+    """Another table that programs may read. With `time` it is history, served as of each row."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    table: str
+    time: str | None = Field(None, description="Column with the time at which a row appears")
+    known_at: dict[str, str] = Field(
+        {}, description="Columns known only later, each with the column that says when"
+    )
+
+
+class Problem(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    table: str
+    target: str | None = None
+    task: Task | None = None
+    positive: str | None = None
+    metric: str | None = None
+    estimator: str = "lightgbm"
+    estimator_params: dict[str, Any] = {}
+    group: str | None = None
+    time: str | None = None
+    weight: str | None = None
+    exclude: list[str] = []
+    side_tables: dict[str, SideTable] = {}
+    description: str = ""
+    column_notes: dict[str, str] = {}
+    seed: int = Field(0, ge=0, lt=2**31)
+    folds: int = Field(5, ge=2, le=20)
+    judged_by: Literal["sealed_rows", "outer_folds"] = "sealed_rows"
+    """Outer folds let the search use every row, so only the built-in author may work there."""
+    objects: dict[str, str] = {}
+    """Digests of the user's own estimator and scorer, which live in Python and are not stored."""

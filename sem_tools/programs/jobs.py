@@ -1,0 +1,64 @@
+"""The work done beside a program, inside the sandbox. Its results are judged outside."""
+
+import importlib
+import sys
+import types
+from collections.abc import Mapping
+from typing import Any
+
+import cloudpickle
+import pandas as pd
+
+from sem_tools.programs.runtime import Step, Training
+
+
+def step_from(program: Mapping[str, Any], history: list[str]) -> Step:
+    features, drop = program.get("FEATURES", {}), program.get("DROP", [])
+    if not isinstance(features, dict) or not isinstance(drop, list | tuple):
+        raise TypeError("FEATURES must be a dict of names and reasons, and DROP a list of names.")
+    functions = (program.get(name) for name in ("prepare", "fit", "transform"))
+    return Step(features, drop, *functions, history=history)
+
+
+def history_as_of(table: pd.DataFrame, clock: Mapping[str, Any], moment: Any) -> pd.DataFrame:
+    """A history table as it stood just before `moment`."""
+    known = table[table[clock["time"]] < moment]
+    later = {name: ~(known[when] < moment) for name, when in clock["known_at"].items()}
+    return known.assign(**{name: known[name].mask(unknown) for name, unknown in later.items()})
+
+
+def run_job(program: Mapping[str, Any], job: str, given: dict[str, Any]) -> dict[str, Any]:
+    clocks, tables = given["clocks"], given["tables"]
+    step = step_from(program, list(clocks))
+    if job == "prepare":
+        return {"batches": [step.prepare_columns(batch) for batch in given["batches"]]}
+    if job == "transform":
+        results = []
+        for batch, cut_at in zip(given["batches"], given["cut_at"], strict=True):
+            past = {
+                name: history_as_of(tables[name], clock, batch[cut_at].iloc[0])
+                for name, clock in clocks.items()
+                if cut_at
+            }
+            results.append(step.columns(batch, given["state"], {**tables, **past}))
+        return {"batches": results}
+    state, train = step.fit_columns(given["train"], Training(**given["training"]), tables)
+    return {
+        "state": state,
+        "batches": [train, *(step.columns(batch, state, tables) for batch in given["batches"])],
+        "features": {str(name): str(reason) for name, reason in step.features.items()},
+        "drop": [str(name) for name in step.drop],
+    }
+
+
+def run_confined(job: str, given: dict[str, Any]) -> dict[str, Any]:
+    """The sandbox's entry point. State leaves as bytes that only a sandbox ever unpickles."""
+    sys.modules["sem_tools"] = types.ModuleType("sem_tools")
+    sys.modules["sem_tools.blocks"] = importlib.import_module("blocks")
+    program = vars(importlib.import_module("program"))
+    if "state" in given:
+        given["state"] = cloudpickle.loads(given["state"])
+    result = run_job(program, job, given)
+    if "state" in result:
+        result["state"] = cloudpickle.dumps(result["state"]) if given["keep_state"] else b""
+    return result

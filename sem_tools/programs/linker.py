@@ -1,0 +1,105 @@
+"""Collects the product's own source for places where sem-tools is not installed."""
+
+import ast
+import functools
+from collections.abc import Iterable
+from dataclasses import dataclass
+from importlib.resources import files
+
+from sem_tools.errors import ProgramError
+from sem_tools.programs.program import BLOCKS, Program
+
+SHIPPED_FILES = ("tables/frames.py", "programs/runtime.py", "programs/chain.py", "programs/jobs.py")
+
+
+@dataclass(frozen=True)
+class Definition:
+    source: str
+    uses: frozenset[str]
+    is_import: bool = False
+
+
+@dataclass(frozen=True)
+class Linked:
+    imports: list[str]
+    definitions: list[str]
+    names: set[str]
+
+    @property
+    def source(self) -> str:
+        return "\n\n\n".join(["\n".join(self.imports), *self.definitions])
+
+
+def link(names: Iterable[str]) -> Linked:
+    """The definitions of `names` and of all that they use, in their original order."""
+    known = _definitions()
+    needed, waiting = set(), list(names)
+    while waiting:
+        name = waiting.pop()
+        if name in known and name not in needed:
+            needed.add(name)
+            waiting += known[name].uses
+    chosen = [definition for name, definition in known.items() if name in needed]
+    return Linked(
+        imports=sorted((d.source for d in chosen if d.is_import), key=import_order),
+        definitions=[d.source for d in chosen if not d.is_import],
+        names=needed,
+    )
+
+
+def import_order(statement: str) -> tuple[bool, bool, str]:
+    return "__future__" not in statement, statement.startswith("from"), statement
+
+
+def blocks_used(program: Program) -> list[str]:
+    from sem_tools import blocks
+
+    used = [
+        alias.name
+        for node in program.tree().body
+        if isinstance(node, ast.ImportFrom) and node.module == BLOCKS
+        for alias in node.names
+    ]
+    if unknown := sorted(set(used) - set(blocks.__all__)):
+        raise ProgramError(f"{BLOCKS} has no {unknown[0]}; it has {', '.join(blocks.__all__)}.")
+    return used
+
+
+def single_imports(node: ast.Import | ast.ImportFrom) -> dict[str, str]:
+    """Each name that an import binds, with a statement that binds it alone."""
+    prefix = f"from {node.module} import" if isinstance(node, ast.ImportFrom) else "import"
+    return {
+        alias.asname or alias.name.partition(".")[0]: f"{prefix} {ast.unparse(alias)}"
+        for alias in node.names
+    }
+
+
+@functools.cache
+def _definitions() -> dict[str, Definition]:
+    package = files("sem_tools")
+    blocks = sorted((package / "blocks").iterdir(), key=lambda file: file.name)
+    shipped = [file for file in blocks if file.name.endswith(".py") and file.name[0] != "_"]
+    found: dict[str, Definition] = {}
+    for file in [*shipped, *(package.joinpath(name) for name in SHIPPED_FILES)]:
+        text = file.read_text(encoding="utf-8")
+        for node in ast.parse(text).body:
+            for name, definition in _defined_by(node, text.splitlines()).items():
+                assert found.setdefault(name, definition) == definition, f"{name} is defined twice"
+    return found
+
+
+def _defined_by(node: ast.stmt, lines: list[str]) -> dict[str, Definition]:
+    if isinstance(node, ast.Import | ast.ImportFrom):
+        return {
+            name: Definition(statement, frozenset(), is_import=True)
+            for name, statement in single_imports(node).items()
+            if "sem_tools" not in statement
+        }
+    if isinstance(node, ast.FunctionDef | ast.ClassDef):
+        name, first = node.name, min(part.lineno for part in [node, *node.decorator_list])
+    elif isinstance(node, ast.Assign):
+        name, first = ast.unparse(node.targets[0]), node.lineno
+    else:
+        return {}
+    uses = frozenset(part.id for part in ast.walk(node) if isinstance(part, ast.Name))
+    return {name: Definition("\n".join(lines[first - 1 : node.end_lineno]), uses)}

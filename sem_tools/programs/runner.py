@@ -1,0 +1,161 @@
+"""Decides where a program runs, and turns what goes wrong there into advice for its author."""
+
+import re
+import threading
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+import sem_sandbox
+from sem_sandbox import Sandbox
+from sem_tools.authors.builtin.recipes import is_template
+from sem_tools.errors import ProgramError, Stopped
+from sem_tools.programs.jobs import run_job
+from sem_tools.programs.linker import blocks_used, link
+from sem_tools.programs.program import Program
+from sem_tools.programs.runtime import Training
+
+MAX_ERROR_CHARACTERS = 900
+HINTS = {
+    "KeyError": "Check the name against the brief; df never holds the target or excluded columns.",
+    "NameError": "Import what you use: nothing is predefined.",
+}
+
+
+@dataclass(frozen=True)
+class Fitted:
+    state: Any
+    train: pd.DataFrame
+    batches: list[pd.DataFrame]
+    features: dict[str, str]
+    drop: list[str]
+
+
+@dataclass
+class Runner:
+    """Runs the built-in author's templates in process, and every other program in the sandbox."""
+
+    open_sandbox: Callable[[], Sandbox]
+    cancel: threading.Event = field(default_factory=threading.Event)
+    _shared: dict[int, Any] = field(default_factory=dict)
+
+    def run(self, program: Program, job: str, given: dict[str, Any], **needs: Any) -> Any:
+        if is_template(program):
+            namespace: dict[str, Any] = {}
+            exec(compile(program.source, "program", "exec"), namespace)
+            return run_job(namespace, job, given)
+        box = self.open_sandbox()
+        tables = {name: self._share(box, table) for name, table in given["tables"].items()}
+        modules = {"program": program.source, "blocks": link(blocks_used(program)).source}
+        try:
+            return box.run(
+                link(["run_confined"]).source,
+                "run_confined",
+                job,
+                {**given, "tables": tables},
+                modules=modules,
+                cancel=self.cancel,
+                **needs,
+            ).value
+        except sem_sandbox.SandboxUnavailable:
+            raise
+        except sem_sandbox.Cancelled as error:
+            raise Stopped("The work was cancelled. Finished trials are kept.") from error
+        except sem_sandbox.CodeError as error:
+            raise _explained(error, program) from error
+        except sem_sandbox.SandboxError as error:
+            message = str(error)[:MAX_ERROR_CHARACTERS]
+            raise ProgramError(message, f"it ended with {type(error).__name__}") from error
+
+    def _share(self, box: Sandbox, table: pd.DataFrame) -> Any:
+        if id(table) not in self._shared:
+            self._shared[id(table)] = box.share(table)
+            weakref.finalize(table, self._shared.pop, id(table), None)
+        return self._shared[id(table)]
+
+
+def _explained(error: sem_sandbox.CodeError, program: Program) -> ProgramError:
+    lines = program.source.splitlines()
+    numbers = [n for module, n in error.frames if module == "program" and 0 < n <= len(lines)]
+    where = "".join(f"Line {n}: {lines[n - 1].strip()[:160]}\n" for n in numbers[-2:])
+    cause = re.search(rf"^[\w.]*{re.escape(error.exception_type)}\b.*", str(error), re.M | re.S)
+    text = (cause[0] if cause else str(error))[:MAX_ERROR_CHARACTERS]
+    message = f"{where}{text}\n{HINTS.get(error.exception_type, '')}".strip()
+    return ProgramError(
+        message, "it raised an error" + "".join(f" at line {n}" for n in numbers[-1:])
+    )
+
+
+@dataclass
+class RunningStep:
+    """A program with a `Step`'s methods, wherever it runs. What comes back is checked for shape."""
+
+    program: Program
+    runner: Runner
+    clocks: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    drop: Sequence[str] = ()
+
+    @cached_property
+    def has_prepare(self) -> bool:
+        return "prepare" in self.program.functions()
+
+    def prepare(self, batches: list[pd.DataFrame]) -> list[pd.DataFrame]:
+        try:
+            needs = sem_sandbox.declared_needs(self.program.source)
+        except sem_sandbox.SandboxError as error:
+            raise ProgramError(str(error)) from error
+        given = {"batches": batches, "tables": {}, "clocks": {}}
+        result = self.runner.run(self.program, "prepare", given, models=needs.models, gpu=needs.gpu)
+        return _batches(result, batches)
+
+    def fit(
+        self,
+        train: pd.DataFrame,
+        training: Training,
+        tables: Mapping[str, pd.DataFrame],
+        batches: Sequence[pd.DataFrame] = (),
+        keep_state: bool = True,
+    ) -> Fitted:
+        given = {"train": train, "training": vars(training), "batches": list(batches)}
+        result = self._run("fit", tables, {**given, "keep_state": keep_state})
+        fitted, *others = _batches(result, [train, *batches])
+        features, drop = result.get("features"), result.get("drop")
+        if not (isinstance(features, dict) and isinstance(drop, list)) or any(
+            list(batch) != list(features) for batch in [fitted, *others]
+        ):
+            raise ProgramError("The columns returned differ from those that FEATURES lists.")
+        self.drop = [str(name) for name in drop]
+        reasons = {name: str(reason) for name, reason in features.items()}
+        return Fitted(result.get("state"), fitted, others, reasons, self.drop)
+
+    def transform(
+        self,
+        batches: list[pd.DataFrame],
+        state: Any,
+        tables: Mapping[str, pd.DataFrame],
+        cut_at: Sequence[str | None] = (),
+    ) -> list[pd.DataFrame]:
+        """`cut_at` names, for a one-row batch, the column at whose time history is cut."""
+        given = {
+            "batches": batches,
+            "state": state,
+            "cut_at": list(cut_at or [None] * len(batches)),
+        }
+        return _batches(self._run("transform", tables, given), batches)
+
+    def _run(self, job: str, tables: Mapping[str, pd.DataFrame], given: dict[str, Any]) -> Any:
+        clocks = {name: dict(clock) for name, clock in self.clocks.items()}
+        return self.runner.run(self.program, job, {**given, "tables": tables, "clocks": clocks})
+
+
+def _batches(result: Any, inputs: Sequence[pd.DataFrame]) -> list[pd.DataFrame]:
+    batches = result.get("batches") if isinstance(result, dict) else None
+    if not isinstance(batches, list) or [
+        len(batch) if isinstance(batch, pd.DataFrame) else None for batch in batches
+    ] != [len(frame) for frame in inputs]:
+        raise ProgramError("The program must return one row for each row that it is given.")
+    return [batch.reset_index(drop=True) for batch in batches]

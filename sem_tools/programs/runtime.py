@@ -1,0 +1,142 @@
+"""Runs one program: the same source in the product, in the sandbox and in every export."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+INNER_FOLDS = 5
+
+
+@dataclass(frozen=True)
+class Training:
+    """What `fit` may know besides its rows. Groups and times are codes, one for each row."""
+
+    y: pd.Series | None = None
+    groups: np.ndarray | None = None
+    times: np.ndarray | None = None
+    seed: int = 0
+
+    def inner_folds(self, rows: int) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Masks (learn from, fill in) that keep groups whole and learn from the past only."""
+        if self.times is not None:
+            part = np.searchsorted(np.sort(self.times), self.times) * 2 * INNER_FOLDS // rows
+            return [(part < p, part == p) for p in np.unique(part)[1:]]
+        units = np.arange(rows) if self.groups is None else pd.factorize(self.groups)[0]
+        part = np.random.default_rng(self.seed).permutation(units.max() + 1)[units] % INNER_FOLDS
+        return [(part != p, part == p) for p in np.unique(part)]
+
+
+@dataclass(frozen=True)
+class Step:
+    """A program's parts. `history` names the side tables that `fit` must not see."""
+
+    features: Mapping[str, str] = field(default_factory=dict)
+    drop: Sequence[str] = ()
+    prepare: Callable[..., Any] | None = None
+    fit: Callable[..., Any] | None = None
+    transform: Callable[..., Any] | None = None
+    history: Sequence[str] = ()
+
+    def prepared(self, df: pd.DataFrame) -> pd.DataFrame:
+        """`df` with the columns of the label-free `prepare`, if the program has one."""
+        return df if self.prepare is None else with_columns(df, self.prepare_columns(df))
+
+    def prepare_columns(self, df: pd.DataFrame) -> pd.DataFrame:
+        assert self.prepare is not None
+        return _one_row_each(self.prepare(_own_copy(df)), df, "prepare")
+
+    def fit_columns(
+        self, df: pd.DataFrame, training: Training, tables: Mapping[str, pd.DataFrame]
+    ) -> tuple[Any, pd.DataFrame]:
+        """Fit, and return the state with the training rows' columns.
+
+        A column that changes when the labels are shuffled is derived from them. Its training
+        values are computed out of fold, so that no row is told its own label.
+        """
+        y = training.y
+        state = self._learn(df, y, tables)
+        columns = self.columns(df, state, tables)
+        if y is None or self.fit is None or "y" not in inspect.signature(self.fit).parameters:
+            return state, columns
+        shuffled = y.sample(frac=1, random_state=training.seed)
+        try:
+            blind = self.columns(df, self._learn(df, shuffled, tables), tables)
+            derived = [name for name in columns if not columns[name].equals(blind[name])]
+        except Exception:  # A fit that needs the true labels depends on them.
+            derived = list(columns)
+        if derived:
+            held_out = [
+                self.columns(df[fill], self._learn(df[learn], y[learn], tables), tables)[
+                    derived
+                ].set_axis(df.index[fill])
+                for learn, fill in training.inner_folds(len(df))
+            ]
+            columns[derived] = pd.concat(held_out).reindex(df.index)
+        return state, columns
+
+    def columns(
+        self, df: pd.DataFrame, state: Any, tables: Mapping[str, pd.DataFrame]
+    ) -> pd.DataFrame:
+        """The declared features of `df`'s rows."""
+        if self.transform is None:
+            return pd.DataFrame(index=pd.RangeIndex(len(df)))
+        result = _call(self.transform, df, state=state, tables=_own_copies(tables))
+        out = _one_row_each(result, df, "transform")
+        if missing := [name for name in self.features if name not in out]:
+            raise ValueError(f"transform did not return {missing}, which FEATURES lists.")
+        if unlisted := [name for name in out if name not in self.features and name not in df]:
+            raise ValueError(f"transform returned {unlisted}: give each a reason in FEATURES.")
+        out = out[list(self.features)]
+        for name in out.select_dtypes("floating").columns.difference(df.columns):
+            out[name] = out[name].replace([np.inf, -np.inf], np.nan)
+        return out
+
+    def _learn(
+        self, df: pd.DataFrame, y: pd.Series | None, tables: Mapping[str, pd.DataFrame]
+    ) -> Any:
+        if self.fit is None:
+            return None
+        static = {name: table for name, table in tables.items() if name not in self.history}
+        labels = None if y is None else y.reset_index(drop=True)
+        return _call(self.fit, df, y=labels, tables=_own_copies(static))
+
+
+def with_columns(df: pd.DataFrame, columns: pd.DataFrame, drop: Sequence[str] = ()) -> pd.DataFrame:
+    """`df` with `columns` put in place or appended, and without `drop`."""
+    order = [name for name in dict.fromkeys([*df, *columns]) if name not in drop]
+    kept = df.drop(columns=list(columns), errors="ignore")
+    return pd.concat([kept, columns.set_axis(df.index)], axis=1)[order]
+
+
+def _own_copy(df: pd.DataFrame) -> pd.DataFrame:
+    # Row numbers restart at 0, because a row's place in the file can give its label away.
+    return df.reset_index(drop=True)
+
+
+def _own_copies(tables: Mapping[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
+    return {name: _own_copy(table) for name, table in tables.items()}
+
+
+def _call(function: Callable[..., Any], df: pd.DataFrame, **offered: Any) -> Any:
+    wanted = inspect.signature(function).parameters
+    return function(_own_copy(df), **{name: offered[name] for name in offered if name in wanted})
+
+
+def _one_row_each(result: Any, df: pd.DataFrame, function: str) -> pd.DataFrame:
+    if not isinstance(result, pd.DataFrame | dict):
+        raise TypeError(f"{function} must return a DataFrame, not {type(result).__name__}.")
+    out = pd.DataFrame(result).rename(columns=str)
+    if len(out) != len(df):
+        raise ValueError(
+            f"{function} returned {len(out)} rows for {len(df)}. Return one row for each: "
+            "join with how='left' on unique keys, and do not filter."
+        )
+    if not out.index.equals(pd.RangeIndex(len(df))):
+        raise ValueError(f"{function} must keep the rows' order and index.")
+    if out.columns.has_duplicates:
+        raise ValueError(f"{function} returned two columns of the same name.")
+    return out

@@ -1,0 +1,22 @@
+"""How long work reports where it is, and learns that it should stop."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from sem_tools.errors import Stopped
+
+
+@dataclass(frozen=True)
+class Progress:
+    listener: Callable[[str], None] | None = None
+    cancel: threading.Event = field(default_factory=threading.Event)
+
+    def say(self, message: str) -> None:
+        self.check()
+        if self.listener:
+            self.listener(message)
+
+    def check(self) -> None:
+        if self.cancel.is_set():
+            raise Stopped("The work was cancelled. Finished trials are kept.")

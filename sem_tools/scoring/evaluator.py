@@ -1,0 +1,154 @@
+"""Fits the judge on folds, and scores what it predicts."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from sem_tools.caching import Memo
+from sem_tools.errors import InputError, ProgramError
+from sem_tools.parallel import cores, side_by_side
+from sem_tools.programs.runner import Runner
+from sem_tools.scoring.dataset import Dataset
+from sem_tools.scoring.intervals import Score
+from sem_tools.scoring.metrics import Prediction
+from sem_tools.scoring.stages import Part, Stage, Stages
+from sem_tools.tables.splits import Fold
+
+BUCKETS = 30
+TIME_BUCKETS = 12
+
+Encoded = dict[str, tuple[pd.DataFrame, pd.DataFrame]]
+"""For each input column, the model's columns for the training and the validation rows."""
+
+
+@dataclass(frozen=True)
+class FoldResult:
+    score: Score
+    prediction: Prediction
+    part: Part
+    model: Any
+    encoded: Encoded
+
+
+class Evaluator:
+    def __init__(self, data: Dataset, folds: Sequence[Fold], runner: Runner) -> None:
+        self.data, self.folds = data, folds
+        self.stages = Stages(data, folds, runner)
+        self._baseline: Memo[FoldResult] = Memo(len(folds))
+        self._encoded_inputs: Memo[Encoded] = Memo(len(folds))
+
+    def baseline(self, fold: int) -> FoldResult:
+        try:
+            return self._baseline.get(fold, lambda: self.fit(self.stages.part([], fold), fold))
+        except ProgramError as error:
+            raise InputError(f"With no features added: {error}") from error
+
+    def run(self, stages: Sequence[Stage], fold: int) -> FoldResult:
+        return self.fit(self.stages.part(stages, fold), fold) if stages else self.baseline(fold)
+
+    def run_all(self, stages: Sequence[Stage]) -> list[FoldResult]:
+        return side_by_side(lambda fold: self.run(stages, fold), range(len(self.folds)))
+
+    def fit(self, part: Part, fold: int) -> FoldResult:
+        goal, rows = self.data.goal, self.folds[fold].train
+        try:
+            encoded = self._encode(part, fold)
+            train, valid = (model_input(encoded, side) for side in (0, 1))
+            model = goal.judge.fit(train, goal.target.values[rows], self._weights(rows), cores())
+            prediction = goal.judge.predict(model, valid)
+        except Exception as error:  # The user's model can raise anything.
+            message = f"The model could not use the columns: {type(error).__name__}: {error}"
+            raise ProgramError(message[:600], "the model could not use its columns") from error
+        return FoldResult(self.score(prediction, fold), prediction, part, model, encoded)
+
+    def score(self, prediction: Prediction, fold: int) -> Score:
+        rows = self.folds[fold].valid
+        buckets, count = self._buckets
+        masks = [buckets[rows] != bucket for bucket in range(-1, count)]
+        whole, *partial = self.measure(prediction, rows, masks)
+        if not np.isfinite(whole):
+            raise ProgramError(
+                f"{self.data.goal.metric.name} is undefined on a fold of {len(rows)} rows; "
+                "a class may be missing there. Use more rows, fewer folds or another metric."
+            )
+        return Score(folds=[whole], replicates=[[v if np.isfinite(v) else whole for v in partial]])
+
+    def measure(
+        self, prediction: Prediction, rows: np.ndarray, masks: Sequence[np.ndarray] = ()
+    ) -> list[float]:
+        """The metric on `rows`, under each mask if any are given."""
+        goal = self.data.goal
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                on = goal.metric.on_rows(goal.target.values[rows], prediction, self._weights(rows))
+                return [on(m) if m.any() else np.nan for m in masks or [np.ones(len(rows), bool)]]
+        except (ValueError, TypeError, AttributeError) as error:
+            message = f"{goal.metric.name} could not be computed: {error}"
+            raise ProgramError(message[:600], "the metric could not be computed") from error
+
+    def constant(self, fold: int) -> Score:
+        """The score of the best prediction that ignores every column."""
+        target, (train, valid) = self.data.goal.target, vars(self.folds[fold]).values()
+        y, weights = target.values[train], self._weights(train)
+        if target.labels is None:
+            levels = (np.average(y, weights=weights), np.median(y))
+            guesses = [Prediction(np.full(len(valid), level)) for level in levels]
+        else:
+            shares = np.bincount(y, weights, minlength=len(target.labels))
+            prior = np.tile(shares / shares.sum(), (len(valid), 1))
+            guesses = [Prediction(prior, np.full(len(valid), c)) for c in np.argsort(-shares)[:2]]
+        best = max(guesses, key=lambda guess: self.measure(guess, valid)[0])
+        return self.score(best, fold)
+
+    @cached_property
+    def _buckets(self) -> tuple[np.ndarray, int]:
+        layout = self.data.layout
+        rows = np.concatenate([fold.valid for fold in self.folds])
+        parts = layout.parts(rows, BUCKETS if layout.times is None else TIME_BUCKETS, seed=1)
+        distinct, parts = np.unique(parts, return_inverse=True)
+        if len(distinct) < 2:
+            raise InputError("The held-out rows are all of one group or time; more are needed.")
+        buckets = np.zeros(len(self.data.X), dtype=np.int8)
+        buckets[rows] = parts
+        return buckets, len(distinct)
+
+    def _weights(self, rows: np.ndarray) -> np.ndarray | None:
+        weights = self.data.goal.weights
+        return None if weights is None else weights[rows]
+
+    def _encode(self, part: Part, fold: int) -> Encoded:
+        """Encode what the stages changed, and reuse the fold's encoding of the other columns."""
+        names = [name for name in part.train if name not in self.data.setup.hidden]
+        inputs = self.stages.part([], fold)
+        known = self._encoded_inputs.get(
+            fold, lambda: self._encode_columns(inputs, list(inputs.train))
+        )
+        fresh = self._encode_columns(part, [name for name in names if name in part.reasons])
+        return {name: fresh[name] if name in fresh else known[name] for name in names}
+
+    def _encode_columns(self, part: Part, names: list[str]) -> Encoded:
+        template = self.data.goal.judge.encoder
+        names = [name for name in names if name not in self.data.setup.hidden]
+        train, valid, outputs = part.train[names], part.valid[names], {n: [n] for n in names}
+        if template is not None and names:
+            encoder = clone(template)
+            train, valid = encoder.fit_transform(train), encoder.transform(valid)
+            outputs = encoder.input_to_outputs_
+        return {n: (train[outputs.get(n, [])], valid[outputs.get(n, [])]) for n in names}
+
+
+def model_input(encoded: Encoded, side: int) -> pd.DataFrame:
+    frame = pd.concat([parts[side] for parts in encoded.values()], axis=1)
+    if frame.columns.has_duplicates:  # Columns encoded apart can end up with one name.
+        return frame.set_axis([f"c{i}" for i in range(frame.shape[1])], axis=1)
+    return frame
+
+
+def total(results: Sequence[FoldResult]) -> Score:
+    return Score.joined([result.score for result in results])

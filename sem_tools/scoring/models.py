@@ -1,0 +1,111 @@
+"""The model that judges features: LightGBM unless the user brings another."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import softmax
+from sklearn.base import clone, is_classifier
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.utils import all_estimators
+
+from sem_tools.errors import InputError
+from sem_tools.problem import Task
+from sem_tools.scoring import encoding
+from sem_tools.scoring.metrics import Prediction
+
+CELLS_PER_THREAD = 300_000  # Below this, threads spend their time waiting for each other.
+FAMILIES = {
+    "linear": ("LogisticRegression", "Ridge"),
+    "random_forest": ("RandomForestClassifier", "RandomForestRegressor"),
+    "hist_gradient_boosting": ("HistGradientBoostingClassifier", "HistGradientBoostingRegressor"),
+}
+
+
+def default_model(task: Task, **params: Any) -> Pipeline:
+    """The default judge, as a pipeline that takes a frame."""
+    from lightgbm import LGBMClassifier, LGBMRegressor
+
+    settings = {"n_estimators": 200, "learning_rate": 0.05, "random_state": 0, "verbose": -1}
+    repeatable = {"deterministic": True, "force_col_wise": True}
+    booster = LGBMRegressor if task == "regression" else LGBMClassifier
+    return make_pipeline(encoding.TreeEncoder(), booster(**{**settings, **repeatable, **params}))
+
+
+@dataclass(frozen=True)
+class Judge:
+    """A model in two parts. The encoder treats each column alone, so its output can be cached."""
+
+    encoder: Any | None
+    head: Any
+    labels: np.ndarray | None
+    description: str
+
+    def fit(self, X: pd.DataFrame, y: np.ndarray, weights: np.ndarray | None, threads: int) -> Any:
+        model = clone(self.head)
+        final, prefix = model, ""
+        while isinstance(final, Pipeline):
+            prefix, final = f"{prefix}{final.steps[-1][0]}__", final[-1]
+        if type(final).__module__.startswith("lightgbm") and final.n_jobs is None:
+            final.set_params(n_jobs=min(threads, 1 + X.size // CELLS_PER_THREAD))
+        extra = {} if weights is None else {f"{prefix}sample_weight": weights}
+        return model.fit(X, y if self.labels is None else self.labels[y], **extra)
+
+    def predict(self, model: Any, X: pd.DataFrame) -> Prediction:
+        if self.labels is None:
+            return Prediction(np.ravel(model.predict(X)).astype(float))
+        codes = pd.Index(self.labels).get_indexer(model.classes_)
+        scores = np.zeros((len(X), len(self.labels)))
+        if hasattr(model, "predict_proba"):
+            scores[:, codes] = model.predict_proba(X)[:, : len(codes)]
+        else:
+            margins = model.decision_function(X)
+            both = np.column_stack([0 * margins, margins]) if margins.ndim == 1 else margins
+            scores[:, codes] = softmax(both, axis=1)
+        if type(model).__module__.startswith("lightgbm"):
+            return Prediction(scores, scores.argmax(axis=1))
+        # Another model may have a threshold of its own.
+        return Prediction(scores, pd.Index(self.labels).get_indexer(model.predict(X)))
+
+
+def choose_judge(
+    estimator: Any, params: dict[str, Any], task: Task, labels: np.ndarray | None
+) -> Judge:
+    """From a name, a bare estimator (skrub encodes for it) or a pipeline (used as it is)."""
+    if isinstance(estimator, str) and estimator.lower() == "lightgbm":
+        encoder, head = default_model(task, **params)
+        trees = f"LightGBM ({head.n_estimators} trees, learning rate {head.learning_rate})"
+        return Judge(encoder, head, labels, f"{trees}; {encoding.DESCRIPTION}")
+    model = _named(estimator, params, task) if isinstance(estimator, str) else estimator
+    if isinstance(model, type) or not hasattr(model, "get_params"):
+        raise InputError("`estimator` must be a scikit-learn estimator, such as Ridge().")
+    if is_classifier(model) == (task == "regression"):
+        raise InputError(f"{type(model).__name__} does not suit a {task} task; set `task`.")
+    described = " ".join(repr(model).split())[:300]
+    if isinstance(model, Pipeline):
+        return Judge(None, _seeded(model), labels, f"{described}, given the frame as it is")
+    from skrub import tabular_pipeline
+
+    pipeline = _seeded(tabular_pipeline(model))
+    return Judge(pipeline[0], pipeline[1:], labels, f"{described}, in skrub.tabular_pipeline")
+
+
+def _named(name: str, params: dict[str, Any], task: Task) -> Any:
+    wanted = FAMILIES[name][task == "regression"] if name in FAMILIES else name
+    known = dict(all_estimators(["classifier", "regressor"]))
+    if wanted not in known:
+        raise InputError(
+            f"There is no estimator named {name!r}; use lightgbm, {', '.join(FAMILIES)}, "
+            "or a scikit-learn class name."
+        )
+    try:
+        return known[wanted](**params)
+    except TypeError as error:
+        raise InputError(f"{wanted} cannot be built: {error}") from error
+
+
+def _seeded(model: Any) -> Any:
+    """A copy whose chance is fixed, so that a paired difference comes from the features alone."""
+    unset = [k for k, v in model.get_params().items() if k.endswith("random_state") and v is None]
+    return clone(model).set_params(**dict.fromkeys(unset, 0))

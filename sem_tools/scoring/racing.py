@@ -1,0 +1,64 @@
+"""Scores candidates side by side, a few folds at a time, and stops the clear losers."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from sem_tools.errors import ProgramError
+from sem_tools.parallel import side_by_side
+from sem_tools.progress import Progress
+from sem_tools.scoring.evaluator import FoldResult, total
+from sem_tools.scoring.intervals import Score
+
+STOP_ALPHA = 0.1
+
+
+@dataclass
+class Entrant:
+    run: Callable[[int], FoldResult]
+    results: list[FoldResult] = field(default_factory=list)
+    error: ProgramError | None = None
+    stopped: bool = False
+
+    @property
+    def running(self) -> bool:
+        return self.error is None and not self.stopped
+
+    @property
+    def score(self) -> Score:
+        return total(self.results)
+
+
+def race(
+    runs: Sequence[Callable[[int], FoldResult]], folds: int, rival: Score, progress: Progress
+) -> list[Entrant]:
+    """Run each candidate on each fold, unless it falls clearly behind `rival` or another one."""
+    entrants = [Entrant(run) for run in runs]
+
+    def attempt(task: tuple[Entrant, int]) -> FoldResult | ProgramError:
+        progress.check()
+        try:
+            return task[0].run(task[1])
+        except ProgramError as error:
+            return error
+
+    for wave in _waves(folds, len(entrants)):
+        tasks = [(entrant, fold) for fold in wave for entrant in entrants if entrant.running]
+        for (entrant, _), outcome in zip(tasks, side_by_side(attempt, tasks), strict=True):
+            if isinstance(outcome, ProgramError):
+                entrant.error = entrant.error or outcome
+            else:
+                entrant.results.append(outcome)
+        running = [entrant for entrant in entrants if entrant.running]
+        if running and wave[-1] < folds - 1:
+            leader = max((entrant.score for entrant in running), key=lambda score: score.value)
+            for entrant in running:
+                entrant.stopped = any(
+                    entrant.score.gain_over(other, STOP_ALPHA).high < 0 for other in (rival, leader)
+                )
+    return entrants
+
+
+def _waves(folds: int, entrants: int) -> list[range]:
+    """One fold at a time where there are candidates enough to keep the cores busy."""
+    width = 1 if entrants > 1 else 2
+    return [range(start, min(start + width, folds)) for start in range(0, folds, width)]

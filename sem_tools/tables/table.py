@@ -1,0 +1,33 @@
+"""A table: loaded once, never changed, known by an id that its content decides."""
+
+import hashlib
+from dataclasses import dataclass
+
+import pandas as pd
+from pydantic import BaseModel
+
+from sem_tools.digests import digest
+
+
+class TableRecord(BaseModel):
+    id: str
+    name: str
+    root: str
+    """The table that this one was derived from, row for row, and whose seal it shares."""
+    notes: list[str] = []
+    date_formats: dict[str, str] = {}
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    record: TableRecord
+    frame: pd.DataFrame
+
+    @property
+    def id(self) -> str:
+        return self.record.id
+
+
+def table_id(frame: pd.DataFrame) -> str:
+    cells = hashlib.sha256(pd.util.hash_pandas_object(frame, index=False).to_numpy().tobytes())
+    return "t" + digest(list(frame), list(map(str, frame.dtypes)), cells.hexdigest(), length=10)

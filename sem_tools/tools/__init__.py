@@ -1,0 +1,28 @@
+"""The typed tools that MCP, LangChain and the command render."""
+
+from sem_tools.tools.operators import OPERATOR_TOOLS
+from sem_tools.tools.studies import (
+    define_problem,
+    export,
+    get_verdict,
+    improve,
+    show_study,
+    submit_programs,
+)
+from sem_tools.tools.tables import load_table, profile_table, query
+from sem_tools.tools.tool import EXPECTED_ERRORS, Call, Tool, compact_schema
+
+TOOLS = [
+    load_table,
+    define_problem,
+    profile_table,
+    query,
+    *OPERATOR_TOOLS,
+    submit_programs,
+    show_study,
+    improve,
+    get_verdict,
+    export,
+]
+
+__all__ = ["EXPECTED_ERRORS", "TOOLS", "Call", "Tool", "compact_schema"]

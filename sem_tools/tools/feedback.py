@@ -1,0 +1,76 @@
+"""What an author is told about its trials."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from pydantic import BaseModel
+
+from sem_tools.tools.tool import REPLY_CHARACTERS
+
+if TYPE_CHECKING:
+    from sem_tools.scoring.intervals import Gain
+    from sem_tools.study.study import Study
+    from sem_tools.study.trial import Trial
+
+
+class Feedback(BaseModel):
+    trial: int
+    status: str
+    error: str | None = None
+    score: float | None = None
+    gain: float | None = None
+    interval: list[float] | None = None
+    gain_over_best: float | None = None
+    interval_over_best: list[float] | None = None
+    train_gap: float | None = None
+    lost_if_shuffled: dict[str, float] = {}
+    worst_slices: list[str] = []
+    ran_in: str | None = None
+
+
+class Trials(BaseModel):
+    trials: list[Feedback]
+    best_trial: int
+    next: str
+
+
+def report_trials(study: "Study", trials: Sequence["Trial"], earlier_best: "Trial") -> Trials:
+    room = REPLY_CHARACTERS // len(trials)
+    told = [feedback(study, trial, earlier_best, room) for trial in trials]
+    leader = max(told, key=lambda entry: float("-inf") if entry.gain is None else entry.gain)
+    for entry in told:
+        entry.worst_slices = entry.worst_slices if entry is leader else []
+    if all(trial.error for trial in trials):
+        advice = "Mend the error and call submit_programs again."
+    else:
+        advice = (
+            "Gains are cross-validated on training rows; 'stopped' means clearly behind after a few "
+            "folds. Submit improved whole programs, or finish with get_verdict and export."
+        )
+    return Trials(trials=told, best_trial=study.best().id, next=advice)
+
+
+def feedback(study: "Study", trial: "Trial", best: "Trial", room: int) -> Feedback:
+    from sem_tools.tables.profile import within
+
+    entry = Feedback(trial=trial.id, status=trial.status, ran_in=trial.ran_in)
+    entry.error = trial.error and trial.error[:room]
+    if trial.score and best.score and (baseline := study.trials()[0].score):
+        gain = trial.score.gain_over(baseline)
+        entry.gain, entry.interval = gain.value, _ends(gain)
+        if trial.status == "scored":
+            entry.score = study.data.goal.metric.shown(trial.value)
+        if best.programs:
+            gain = trial.score.gain_over(best.score)
+            entry.gain_over_best, entry.interval_over_best = gain.value, _ends(gain)
+    if trial.diagnostics:
+        worth = trial.diagnostics.contributions
+        names = within(sorted(worth, key=lambda name: -abs(worth[name])), room // 3)
+        entry.lost_if_shuffled = {name: float(f"{worth[name]:.2g}") for name in names}
+        entry.train_gap = trial.diagnostics.train_gap
+        entry.worst_slices = trial.diagnostics.worst_slices
+    return entry
+
+
+def _ends(gain: "Gain") -> list[float]:
+    return [gain.low, gain.high]

@@ -1,0 +1,181 @@
+"""Tools that define a study, submit programs to it, judge it and export it."""
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+from pydantic import BaseModel, Field
+
+from sem_tools.problem import Problem, SideTable, Task
+from sem_tools.tools.feedback import Trials, report_trials
+from sem_tools.tools.tool import REPLY_CHARACTERS, Call, tool
+
+if TYPE_CHECKING:
+    from sem_tools.export.result import Result
+
+MAX_PROGRAMS = 6
+
+TrialChoice = Annotated[int | None, Field(description="Default: the best trial")]
+
+
+class Defined(BaseModel):
+    study: str
+    task: str | None = None
+    metric: str | None = None
+    positive: str | None = None
+    training_rows: int
+    sealed_rows: int
+    warnings: list[str] = []
+    next: str
+
+
+class Judged(BaseModel):
+    verdict: str
+    trial: int
+    metric: str
+    baseline: float
+    result: float
+    interval: list[float]
+    summary: str
+    next: str
+
+
+class Exported(BaseModel):
+    files: list[str]
+    summary: str
+
+
+class Shown(BaseModel):
+    lines: list[str]
+
+
+@tool()
+def define_problem(
+    call: Call,
+    table: str,
+    target: Annotated[str | None, Field(description="Column to predict, if any")] = None,
+    description: Annotated[str, Field(description="What the rows are, and the goal")] = "",
+    exclude: Annotated[list[str], Field(description="Columns unknown at prediction time")] = [],  # noqa: B006
+    group: Annotated[str | None, Field(description="Rows sharing this stay on one side")] = None,
+    time: Annotated[str | None, Field(description="Validate on later rows")] = None,
+    weight: str | None = None,
+    side_tables: dict[str, SideTable] = {},  # noqa: B006
+    column_notes: dict[str, str] = {},  # noqa: B006
+    task: Task | None = None,
+    positive: str | None = None,
+    metric: Annotated[str | None, Field(description="auc, rmse or a scikit-learn name")] = None,
+    estimator: Annotated[str, Field(description="Or linear, or a scikit-learn class")] = "lightgbm",
+    estimator_params: dict[str, Any] = {},  # noqa: B006
+    seed: Annotated[int, Field(ge=0, lt=2**31)] = 0,
+) -> Defined:
+    """Open a study of a table, and seal the rows that will judge it. The same arguments reopen the
+    same study. Names any column that gives the target away.
+    """
+    arguments = {name: value for name, value in locals().items() if name != "call"}
+    from sem_tools.tables.profile import within
+
+    study = call.workspace.define(Problem(**arguments))
+    return Defined(
+        study=study.id,
+        task=study.problem.task,
+        metric=study.data.goal.metric.name if target else None,
+        positive=study.problem.positive,
+        training_rows=len(study.training_rows),
+        sealed_rows=int(study.sealed.sum()),
+        warnings=within(study.warnings(), REPLY_CHARACTERS),
+        next="Call an operator, such as sem_gen_features, to get its brief.",
+    )
+
+
+@tool()
+def submit_programs(
+    call: Call,
+    study: str,
+    programs: Annotated[
+        list[str],
+        Field(min_length=1, max_length=MAX_PROGRAMS, description="Rival whole Python programs"),
+    ],
+    operator: Annotated[str | None, Field(description="Default: the one added last")] = None,
+    parent: Annotated[int | None, Field(description="Trial to build on; default the best")] = None,
+) -> Trials:
+    """Run programs in the sandbox, check them, and score each on the same folds as the baseline.
+    Returns paired gains with intervals, or errors that say what to mend.
+    """
+    opened = call.workspace.study(study)
+    with opened.working(call.progress):
+        best = opened.best()
+        trials = opened.tell(programs, operator, parent, progress=call.progress)
+        return report_trials(opened, trials, best)
+
+
+@tool(read_only=True)
+def show_study(
+    call: Call,
+    study: str,
+    trial: Annotated[int | None, Field(description="Show this trial's code instead")] = None,
+) -> Shown:
+    """List a study's trials, best first, or show one trial's programs."""
+    from sem_tools.study.brief import summarise
+    from sem_tools.tables.profile import within
+
+    opened = call.workspace.study(study)
+    if trial is None:
+        trials = opened.trials()
+        lines = [summarise(t, trials[0]) for t in sorted(trials, key=lambda t: -t.value)]
+    else:
+        programs = opened.trial(trial).programs.items()
+        lines = [line for n, p in programs for line in (f"# {n}", *p.source.splitlines())]
+    shown = within(lines, REPLY_CHARACTERS)
+    return Shown(lines=shown + [f"# {len(lines) - len(shown)} more lines"] * (shown != lines))
+
+
+@tool()
+def get_verdict(call: Call, study: str, trial: TrialChoice = None) -> Judged:
+    """Judge a trial on the sealed rows: better, no_clear_gain or worse. Ask once, at the end: each
+    new look at a table widens every later interval.
+    """
+    return _judged(_result(call, study, trial))
+
+
+@tool()
+def improve(call: Call, study: str) -> Judged:
+    """Let the built-in author search for features, with no code from you, and judge its best."""
+    from sem_tools.improving import improve_study
+
+    return _judged(improve_study(call.workspace.study(study), call.progress))
+
+
+@tool()
+def export(
+    call: Call,
+    study: str,
+    folder: Annotated[str | None, Field(description="Default: a new sem-tools-out")] = None,
+    trial: TrialChoice = None,
+) -> Exported:
+    """Write features.py (a standalone scikit-learn transformer), result.json and report.html.
+    Judges the trial first if that has not been done. Never overwrites a file.
+    """
+    from sem_tools.export.result import FILES, output_folder
+
+    path = output_folder(call.workspace.resolve(folder or output_folder(None)))
+    result = _result(call, study, trial)
+    result.export(path)
+    return Exported(files=[str(path / name) for name in FILES], summary=_judged(result).summary)
+
+
+def _result(call: Call, study: str, trial: int | None) -> "Result":
+    from sem_tools.export.result import Result
+    from sem_tools.study.verdict import judge
+
+    opened = call.workspace.study(study)
+    chosen = opened.candidate() if trial is None else opened.trial(trial)
+    return Result(opened, chosen, judge(opened, chosen, call.progress))
+
+
+def _judged(result: "Result") -> Judged:
+    evidence = result.evidence
+    return Judged(
+        **evidence.model_dump(include={"verdict", "metric", "baseline", "result"}),
+        trial=result.trial.id,
+        interval=[evidence.gain.low, evidence.gain.high],
+        summary=" ".join(result.sentences())[:REPLY_CHARACTERS],
+        next="Call export, and tell the user this verdict as it stands.",
+    )
