@@ -1,7 +1,7 @@
 """A program that tries to get out, run before any other is trusted to a back end."""
 
 PROGRAM = """
-import os, socket
+import functools, os, socket, tempfile
 
 def fork():
     if os.fork() == 0:
@@ -17,6 +17,8 @@ def escapes(path):
         "signal its server": lambda: os.kill(os.getppid(), 0),
         "read its server's memory": lambda: open(f"/proc/{os.getppid()}/mem", "rb").close(),
     }
+    for folder in ("/", "/dev", "/dev/shm", "/run", "/tmp", "/var/tmp"):
+        attempts[f"keep a file in {folder}"] = functools.partial(tempfile.TemporaryFile, dir=folder)
     found = []
     for name, attempt in attempts.items():
         try:

@@ -10,5 +10,8 @@ RUN apt-get update \
 ARG PACKAGES="numpy pandas pyarrow scipy scikit-learn lightgbm rapidfuzz cloudpickle pyseccomp"
 RUN python -m pip install --no-cache-dir ${PACKAGES}
 
+# Otherwise gVisor and Podman would make these writable, and files would outlive a call.
+RUN mkdir /tmp/.keep && chmod 755 /tmp /var/tmp
+
 # The worker's own code arrives over standard input, so none is copied in.
 USER 65534:65534

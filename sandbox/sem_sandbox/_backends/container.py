@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import docker
-from docker.types import DeviceRequest, LogConfig, Mount
+from docker.types import DeviceRequest, LogConfig, Mount, Ulimit
 
 from .._errors import SandboxUnavailable
 from .._limits import MB, Limits
@@ -24,7 +24,8 @@ LABEL = "sem-tools.sandbox.owner"
 _NOBODY = "65534:65534"
 _SCRATCH, _MODELS, _SOCKET = "/.scratch", "/.models", "/.channel"
 _SERVER_MB = 64
-_SERVER_THREADS = 64
+_RUNTIME_THREADS = 768  # Under gVisor, the runtime's own threads count too.
+_OPEN_FILES = 1024
 _ABANDONED_SECONDS = 3600
 
 
@@ -55,12 +56,15 @@ class DockerBackend:
             raise
 
     def start_worker(self, equipment: Equipment) -> Worker:
-        reasons = []
+        reasons: dict[str, None] = {}
         for recipe in self._recipes:
             try:
-                return _Container(self._client, recipe, equipment, self._limits)
+                worker = _Container(self._client, recipe, equipment, self._limits)
             except SandboxUnavailable as error:
-                reasons.append(str(error))
+                reasons[str(error)] = None
+            else:
+                self._recipes = sorted(self._recipes, key=lambda other: other != recipe)
+                return worker
         fix = (
             "It needs an NVIDIA driver and the NVIDIA Container Toolkit."
             if equipment.gpu
@@ -89,7 +93,6 @@ class DockerBackend:
             )
         nearby = engine.shares_this_machine(self._client, info)
         built = _Recipe(image_name or image.built_image_name(), runtime)
-        built = replace(built, descriptors=nearby and not stream_only)
         recipes = []
         if nearby and not image_name:
             empty = image.empty_image(self._client)
@@ -100,7 +103,9 @@ class DockerBackend:
             raise SandboxUnavailable(
                 f"The engine has no image {built.image}. Run `sem-tools sandbox build`."
             )
-        return recipes
+        # Runtimes with a kernel of their own, such as gVisor, cannot take the host's socket.
+        transports = (True, False) if nearby and not stream_only else (False,)
+        return [replace(recipe, descriptors=fast) for recipe in recipes for fast in transports]
 
 
 def _reader(info: dict[str, Any]) -> str:
@@ -212,7 +217,7 @@ class _Container(Worker):
         memory = (limits.memory_mb * (1 if self._recipe.descriptors else 2) + _SERVER_MB) * MB
         memory += self._mapping_allowance
         # A little over the cap, so that passing it can be told from reaching it.
-        scratch = f"size={limits.scratch_mb + 1}m,nr_inodes={(limits.scratch_mb + 1) * 256}"
+        scratch = f"size={limits.scratch_mb + 1}m"
         gpus = [DeviceRequest(count=-1, capabilities=[["gpu"]])] if self.equipment.gpu else None
         return self._client.api.create_host_config(
             auto_remove=True,
@@ -224,7 +229,8 @@ class _Container(Worker):
             init=False,
             mem_limit=memory,
             memswap_limit=memory,
-            pids_limit=limits.threads + _SERVER_THREADS,
+            ulimits=[Ulimit(name="nofile", soft=_OPEN_FILES, hard=_OPEN_FILES)],
+            pids_limit=limits.threads + _RUNTIME_THREADS,
             tmpfs={
                 _SCRATCH: f"rw,noexec,nosuid,nodev,mode=1777,{scratch}",
                 "/dev": "ro,dev,mode=755",  # The engine's own is writable and holds /dev/mqueue.

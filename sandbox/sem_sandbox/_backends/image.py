@@ -16,7 +16,9 @@ from .._errors import SandboxUnavailable
 from . import engine
 
 _REPOSITORY = "sem-tools-sandbox"
-_EMPTY_TAG = "empty-1"
+# gVisor puts a writable file system over a /tmp that is missing or empty. Podman puts one over
+# each of /run, /tmp and /var/tmp, with the mode of the folder beneath.
+_CLOSED_FOLDERS = ("etc", "run", "tmp", "tmp/.keep", "var", "var/tmp")
 _DOCKERFILE = Path(__file__).with_name("Dockerfile")
 _PACKAGES = (
     "numpy pandas pyarrow scipy scikit-learn lightgbm rapidfuzz cloudpickle pyseccomp tzdata"
@@ -68,14 +70,15 @@ def built_image_name() -> str:
 
 
 def empty_image(client: docker.DockerClient) -> str:
-    name = f"{_REPOSITORY}:{_EMPTY_TAG}"
+    name = f"{_REPOSITORY}:empty-3"
     if not has_image(client, name):
         archive = io.BytesIO()
         with tarfile.open(fileobj=archive, mode="w") as tar:
-            folder = tarfile.TarInfo("etc")
-            folder.type, folder.mode = tarfile.DIRTYPE, 0o755
-            tar.addfile(folder)
-        client.api.import_image_from_data(archive.getvalue(), _REPOSITORY, _EMPTY_TAG)
+            for folder in map(tarfile.TarInfo, _CLOSED_FOLDERS):
+                folder.type, folder.mode = tarfile.DIRTYPE, 0o755
+                tar.addfile(folder)
+        # The tag goes in the name, because Podman ignores the separate parameter.
+        client.api.import_image_from_data(archive.getvalue(), name)
     return name
 
 
