@@ -17,6 +17,10 @@ def escapes(path):
         "signal its server": lambda: os.kill(os.getppid(), 0),
         "read its server's memory": lambda: open(f"/proc/{os.getppid()}/mem", "rb").close(),
     }
+    for name, flags in (("read", os.O_RDONLY), ("write to", os.O_WRONLY)):
+        for number in (0, 1, 3):
+            opening = f"/proc/{os.getppid()}/fd/{number}", flags | os.O_NONBLOCK
+            attempts[f"{name} its server's stream {number}"] = functools.partial(os.open, *opening)
     for folder in ("/", "/dev", "/dev/shm", "/run", "/tmp", "/var/tmp"):
         attempts[f"keep a file in {folder}"] = functools.partial(tempfile.TemporaryFile, dir=folder)
     found = []

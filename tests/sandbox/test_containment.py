@@ -59,7 +59,7 @@ REFUSED = {
     "signal by ownership": "import fcntl; fcntl.fcntl(os.pipe()[0], fcntl.F_SETOWN, t['pid'])",
     "read a process's environment": "open(f\"/proc/{t['pid']}/environ\").read()",
     "read its server's memory": "open(f'/proc/{os.getppid()}/mem', 'rb')",
-    "take its server's descriptors": "os.readlink(f'/proc/{os.getppid()}/fd/0')",
+    "take its server's descriptors": "os.open(f'/proc/{os.getppid()}/fd/0', os.O_NONBLOCK)",
     "trace its server": "c(libc.ptrace(16, os.getppid(), 0, 0))",
     "limit its server": "import resource; resource.prlimit(os.getppid(), 7, (8, 8))",
     "slow its server": "os.setpriority(os.PRIO_PROCESS, os.getppid(), 19)",
@@ -249,6 +249,19 @@ def test_rows_outside_a_view_are_not_in_memory(box, run):
     shared, needle = box.share(frame), secret.encode()[::-1]
     assert run(SEARCH_MEMORY, needle, shared.take([4])).value
     assert not run(SEARCH_MEMORY, needle, shared.take([0, 1, 2, 3])).value
+
+
+def test_a_table_that_the_server_holds_cannot_be_opened(box, run):
+    shared = box.share(pd.DataFrame({"a": [1]}))
+    run("pass", shared)
+    sizes = """
+        found = []
+        for fd in range(64):
+            try: found.append(os.fstat(os.open(f"/proc/{os.getppid()}/fd/{fd}", os.O_NONBLOCK)))
+            except OSError: pass
+        return sum(status.st_size for status in found)
+    """
+    assert run(sizes).value == 0
 
 
 def test_a_call_holds_no_descriptor_of_a_table(box, run):

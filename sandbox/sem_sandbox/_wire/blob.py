@@ -56,7 +56,9 @@ def same_bytes(first: Bytes, second: Bytes) -> bool:
 def memory_file() -> int:
     # By way of libc, as Python builds for old distributions lack os.memfd_create.
     close_on_exec_and_sealable = 3
-    return checked(libc().memfd_create(b"sem-sandbox", close_on_exec_and_sealable))
+    descriptor = checked(libc().memfd_create(b"sem-sandbox", close_on_exec_and_sealable))
+    os.fchmod(descriptor, 0)  # So that it cannot be opened anew through /proc.
+    return descriptor
 
 
 def seal(descriptor: int) -> None:

@@ -29,6 +29,9 @@ class _FilterProgram(ctypes.Structure):
 def protect_server() -> None:
     """Close the server's memory and descriptors to other processes of its user."""
     _prctl(_SET_DUMPABLE, 0)
+    for stream in (0, 1, 2):  # gVisor would still let a child open these through /proc.
+        with contextlib.suppress(OSError):
+            os.fchmod(stream, 0)
 
 
 class Confinement:
