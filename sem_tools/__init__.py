@@ -10,8 +10,10 @@ if TYPE_CHECKING:
     from sem_tools.errors import SemToolsError as SemToolsError
     from sem_tools.export.result import Result as Result
     from sem_tools.improving import improve as improve
+    from sem_tools.optimizing import optimize as optimize
     from sem_tools.problem import Problem as Problem
     from sem_tools.problem import SideTable as SideTable
+    from sem_tools.sandboxes import SandboxSettings as SandboxSettings
     from sem_tools.scoring.models import default_model as default_model
     from sem_tools.study.study import Study as Study
     from sem_tools.tables.options import ReadOptions as ReadOptions
@@ -31,11 +33,19 @@ _HOMES = {
     "Workspace": "workspace",
     "default_model": "scoring.models",
     "improve": "improving",
+    "optimize": "optimizing",
+    "SandboxSettings": "sandboxes",
 }
 __all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
+    if name.startswith("sem_"):
+        from sem_tools.operators import OPERATORS
+        from sem_tools.steps.estimators import estimator_factory
+
+        if name in OPERATORS:
+            return estimator_factory(OPERATORS[name])
     if name not in _HOMES:
         raise AttributeError(f"module 'sem_tools' has no attribute {name!r}")
     return getattr(importlib.import_module(f"sem_tools.{_HOMES[name]}"), name)

@@ -31,8 +31,13 @@ class AuthorError(SemToolsError):
     """A chat model gave no usable reply."""
 
 
+class NothingFound(AuthorError):
+    """The built-in author searched, and nothing held up."""
+
+
 class Stopped(SemToolsError):
-    """The caller cancelled the work."""
+    def __init__(self) -> None:
+        super().__init__("The work was cancelled. Finished trials are kept.")
 
 
 def parse_arguments(shape: type[Shape], arguments: Mapping[str, Any]) -> Shape:

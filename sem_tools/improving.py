@@ -1,21 +1,22 @@
 """The main job in one call: from a table to judged features, with no model and no sandbox."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
+from sem_tools.authors.authoring import write_program
 from sem_tools.authors.builtin.features import SMALL_TABLE_ROWS, propose_features
-from sem_tools.errors import ProgramError, parse_arguments
+from sem_tools.errors import InputError, NothingFound, ProgramError, parse_arguments
 from sem_tools.export.result import Result
-from sem_tools.operators import GenFeatures
+from sem_tools.operators import AggFeatures, GenFeatures, Operator
 from sem_tools.problem import Problem, Task
 from sem_tools.progress import Progress
 from sem_tools.scoring.stages import Stage
-from sem_tools.study.references import builtin_proposal
 from sem_tools.study.study import Study
-from sem_tools.study.trial import BASELINE, BUILT_IN
+from sem_tools.study.trial import BASELINE, Trial
 from sem_tools.study.verdict import judge
 from sem_tools.tables.options import ReadOptions
 from sem_tools.workspace import Workspace
@@ -36,6 +37,7 @@ def improve(
     time: str | None = None,
     weight: str | None = None,
     exclude: Sequence[str] = (),
+    side_tables: Mapping[str, Mapping[str, Any]] | None = None,
     read: ReadOptions | None = None,
     progress: Callable[[str], None] | None = None,
     workspace: Workspace | None = None,
@@ -45,13 +47,18 @@ def improve(
     `table` is a pandas or polars frame, or a file's path. `estimator` and `metric` take a name or
     a scikit-learn object. `group`, `time` and `weight` name columns, and `exclude` those that are
     unknown at prediction time. `progress` is called with a line of text at each stage.
+    `side_tables` maps names to dicts with a `table`, its keys `on`, and for history its `time`.
     """
     workspace = workspace or Workspace()
     loaded = workspace.load(table, read, save=False)
     rows = len(loaded.frame)
     choices = {"estimator": estimator, "metric": metric}
     objects = {k: v for k, v in choices.items() if not isinstance(v, str | None)}
-    settings = dict(  # noqa: C408
+    sides = {
+        name: {**side, "table": workspace.load(side.get("table"), read, save=False).id}
+        for name, side in (side_tables or {}).items()
+    }
+    settings = dict(
         table=loaded.id,
         target=str(target),
         task=task,
@@ -60,9 +67,12 @@ def improve(
         time=time,
         weight=weight,
         exclude=[exclude] if isinstance(exclude, str) else list(map(str, exclude)),
+        side_tables=sides,
         seed=seed,
         folds=3 if rows >= FEWER_FOLDS_FROM_ROWS else 5,
-        judged_by="outer_folds" if rows < SMALL_TABLE_ROWS and time is None else "sealed_rows",
+        judged_by="outer_folds"
+        if rows < SMALL_TABLE_ROWS and not (time or sides)
+        else "sealed_rows",
         **{k: v for k, v in choices.items() if isinstance(v, str)},
     )
     problem = parse_arguments(Problem, settings)
@@ -87,10 +97,20 @@ def improve_study(study: Study, progress: Progress) -> Result:
             progress.say(f"Warning: {warning}")
         progress.say("Scoring the baseline")
         trial = study.trial(BASELINE)
-        if found := builtin_proposal(study, operator, progress):
-            (told,) = study.tell([found.program], study.add(operator), BASELINE, BUILT_IN, progress)
-            if told.error:
-                raise ProgramError(f"The built-in author's program failed: {told.error}")
-            trial = told
+        for name, side in study.problem.side_tables.items():
+            if not side.on:
+                raise InputError(f"Side table {name!r} needs its keys in `on`.")
+            progress.say(f"Aggregating {name}")
+            trial = _add_if_better(study, AggFeatures(table=name, on=side.on), trial, progress)
+        with suppress(NothingFound):
+            trial = _add_if_better(study, operator, trial, progress)
         evidence = judge(study, trial, progress, search_again)
     return Result(study, trial, evidence, round(time.perf_counter() - started, 1))
+
+
+def _add_if_better(study: Study, operator: Operator, parent: Trial, progress: Progress) -> Trial:
+    name = study.records.add_operator(operator)
+    trial = write_program(study, name, None, progress, parent.id)
+    if trial.error:
+        raise ProgramError(f"The built-in author's program failed: {trial.error}")
+    return parent if parent.programs and trial.value <= parent.value else trial

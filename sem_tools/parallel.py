@@ -2,8 +2,9 @@
 
 import functools
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import TypeVar
 
 from joblib import cpu_count
@@ -21,21 +22,31 @@ def cores() -> int:
     return getattr(_task, "cores", None) or _machine_cores()
 
 
+@contextmanager
+def using_cores(count: int) -> Iterator[None]:
+    """Let this thread's work use `count` cores."""
+    earlier, _task.cores = getattr(_task, "cores", None), count
+    try:
+        yield
+    finally:
+        _task.cores = earlier
+
+
 @functools.cache
 def _machine_cores() -> int:
     return cpu_count()
 
 
-def side_by_side(work: Callable[[T], R], items: Iterable[T], workers: int | None = None) -> list[R]:
+def side_by_side(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
     """Map `work` over `items` on threads that share this task's cores between them."""
-    tasks, available = list(items), workers or cores()
-    threads = max(1, min(available, len(tasks)))
-    if threads == 1 and workers is None:
+    tasks, available = list(items), cores()
+    threads = min(available, len(tasks))
+    if threads <= 1:
         return [work(item) for item in tasks]
+    share = available // threads
 
     def run(item: T) -> R:
-        _task.cores = max(1, available // threads)
-        with _controller().limit(limits=_task.cores, user_api="openmp"):
+        with using_cores(share), _controller().limit(limits=share, user_api="openmp"):
             return work(item)
 
     # BLAS has one pool for the whole process, and its threads spin against ours.

@@ -13,6 +13,7 @@ class SideTable(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     table: str
+    on: dict[str, str] = Field({}, description="Key columns with their partners here, for improve")
     time: str | None = Field(None, description="Column with the time at which a row appears")
     known_at: dict[str, str] = Field(
         {}, description="Columns known only later, each with the column that says when"
@@ -33,6 +34,8 @@ class Problem(BaseModel):
     time: str | None = None
     weight: str | None = None
     exclude: list[str] = []
+    focus: dict[str, str] = {}
+    """Only rows with these values are scored."""
     side_tables: dict[str, SideTable] = {}
     description: str = ""
     column_notes: dict[str, str] = {}

@@ -19,4 +19,4 @@ class Progress:
 
     def check(self) -> None:
         if self.cancel.is_set():
-            raise Stopped("The work was cancelled. Finished trials are kept.")
+            raise Stopped

@@ -1,17 +1,36 @@
-"""The process's sandbox: started on first use and kept warm until exit."""
+"""The process's sandboxes: one for each set of settings, started on first use and kept warm."""
 
-import atexit
 import threading
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
 
-from sem_sandbox import Sandbox
+from sem_sandbox import Limits
+
+if TYPE_CHECKING:
+    from sem_sandbox import Sandbox
+
+
+@dataclass(frozen=True)
+class SandboxSettings:
+    """`Sandbox`'s arguments, in a form that an estimator can carry through clone and pickle."""
+
+    backend: Literal["auto", "docker", "local"] = "auto"
+    runtime: str | None = None
+    limits: Limits = field(default_factory=Limits)
+    allowed_folders: tuple[Path, ...] = ()
+    allowed_models: tuple[str, ...] | None = None
+
 
 _lock = threading.Lock()
-_started: list[Sandbox] = []
+_started: "dict[SandboxSettings, Sandbox]" = {}
 
 
-def shared_sandbox() -> Sandbox:
+def shared_sandbox(settings: SandboxSettings | None = None) -> "Sandbox":
+    from sem_sandbox import Sandbox
+
+    settings = settings or SandboxSettings()
     with _lock:
-        if not _started:
-            _started.append(Sandbox())
-            atexit.register(_started[0].close)
-        return _started[0]
+        if settings not in _started:
+            _started[settings] = Sandbox(**vars(settings))
+        return _started[settings]

@@ -21,6 +21,8 @@ SCHEMA = (
     "CREATE TABLE exchanges (study TEXT, key TEXT, prompt TEXT, reply TEXT, usage TEXT NOT NULL)",
     "CREATE INDEX exchanges_by_key ON exchanges (study, key)",
     "CREATE TABLE jobs (id TEXT PRIMARY KEY, tool TEXT, arguments TEXT NOT NULL, outcome TEXT)",
+    "CREATE TABLE answers (key TEXT PRIMARY KEY, cells TEXT NOT NULL)",
+    "CREATE TABLE programs (key TEXT PRIMARY KEY, record TEXT NOT NULL)",
     "CREATE TABLE facts (study TEXT, name TEXT, record TEXT NOT NULL, PRIMARY KEY (study, name))",
 )
 
@@ -34,7 +36,7 @@ class Store:
             (version,) = db.execute("PRAGMA user_version").fetchone()
             if version > FORMAT_VERSION:
                 raise InputError(
-                    f"{path} was written by a newer sem-tools (format {version}); upgrade to open it."
+                    f"{path} is in the newer format {version}; upgrade sem-tools to open it."
                 )
             if version == 0:
                 for statement in SCHEMA:

@@ -3,7 +3,8 @@
 import os
 import uuid
 from collections.abc import Sequence
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,13 +14,13 @@ from sem_tools.caching import Memo
 from sem_tools.digests import digest
 from sem_tools.errors import InputError
 from sem_tools.problem import Problem
+from sem_tools.sandboxes import SandboxSettings
 from sem_tools.store import Store
 from sem_tools.tables.options import ReadOptions
 
 if TYPE_CHECKING:
     from langchain_core.language_models import BaseChatModel
 
-    from sem_sandbox import Sandbox
     from sem_tools.study.study import Study
     from sem_tools.tables.table import Table
 
@@ -40,19 +41,24 @@ class Workspace:
         home: str | Path | None = None,
         *,
         model: "str | BaseChatModel | None" = None,
-        sandbox: "Sandbox | None" = None,
+        sandbox: SandboxSettings | None = None,
         allowed_folders: Sequence[str | Path] | None = None,
+        cluster: str | None = None,
     ) -> None:
         chosen = home or os.environ.get(HOME_VARIABLE) or platformdirs.user_data_dir("sem-tools")
         self.home = Path(chosen).expanduser().resolve()
-        self.allowed_folders = allowed_folders and [
-            Path(f).expanduser().resolve() for f in allowed_folders
-        ]
-        self._model, self._sandbox = model, sandbox
+        self.allowed_folders = [Path(f).expanduser().resolve() for f in allowed_folders or ()]
+        self.cluster = cluster
+        self._model, self.sandbox = model, sandbox or SandboxSettings()
         self._tables: Memo[Table] = Memo(TABLES_IN_MEMORY)
         self._studies: Memo[Study] = Memo(STUDIES_IN_MEMORY)
         self._unsaved: dict[str, Table] = {}
         self._objects: dict[str, dict[str, Any]] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Its settings travel with a pickled estimator; its caches and its chat model do not."""
+        settings = {"sandbox": self.sandbox, "allowed_folders": self.allowed_folders}
+        return partial(Workspace, self.home, **settings), ()  # type: ignore[arg-type]
 
     @cached_property
     def store(self) -> Store:
@@ -69,11 +75,6 @@ class Workspace:
 
         return chat_model(self._model) if isinstance(self._model, str) else self._model
 
-    def sandbox(self) -> "Sandbox":
-        from sem_tools.sandboxes import shared_sandbox
-
-        return self._sandbox or shared_sandbox()
-
     def resolve(self, path: str | Path) -> Path:
         """The real location of `path`, which must lie in an allowed folder."""
         try:
@@ -89,6 +90,7 @@ class Workspace:
         self, source: Any, options: ReadOptions | None = None, *, save: bool = True
     ) -> "Table":
         """Take in a file or a frame. Unless `save` is off, a copy stays in the workspace."""
+        from sem_tools.tables.media import anchor_media, media_columns
         from sem_tools.tables.reading import Reading, as_frame, check_width, read_table
         from sem_tools.tables.table import Table, TableRecord, table_id
 
@@ -99,9 +101,16 @@ class Workspace:
         check_width(reading.frame.shape[1])
         if reading.frame.empty:
             raise InputError("The table has no rows.")
-        id, name = table_id(reading.frame), Path(source).name if is_file else "frame"
+        folder = self.resolve(source).parent if is_file else Path.cwd()
+        has_media = anchor_media(reading.frame, folder) if is_file else media_columns(reading.frame)
+        id = table_id(reading.frame)
         record = TableRecord(
-            id=id, name=name, root=id, notes=reading.notes, date_formats=reading.date_formats
+            id=id,
+            name=Path(source).name if is_file else "frame",
+            root=id,
+            media_folder=str(folder) if has_media else None,
+            notes=reading.notes,
+            date_formats=reading.date_formats,
         )
         return self.keep(Table(record, reading.frame), save)
 
@@ -135,7 +144,7 @@ class Workspace:
 
         from sem_tools.scoring.dataset import bind
 
-        if unknown := set(objects) - {"estimator", "metric"}:
+        if unknown := set(objects) - {"estimator", "metric", "pipeline"}:
             raise TypeError(f"define() takes estimator= and metric=, not {unknown}.")
         marks = {name: digest(cloudpickle.dumps(value)) for name, value in objects.items()}
         data = bind(problem.model_copy(update={"objects": marks}), self.table, objects)
@@ -149,6 +158,11 @@ class Workspace:
         study.sealed  # noqa: B018 (seals the rows now, before anything can show them)
         return study
 
+    def refocus(self, study: "Study", focus: dict[str, str]) -> "Study":
+        """The study of the same problem that scores only the rows with these values."""
+        problem = study.problem.model_copy(update={"focus": focus})
+        return self.define(problem, **self._objects.get(study.id, {})) if focus else study
+
     def study(self, id: str) -> "Study":
         return self._studies.get(id, lambda: self._open_study(id))
 
@@ -161,13 +175,21 @@ class Workspace:
         if stored is None:
             raise InputError(f"There is no study {id!r}; call define_problem to get one.")
         problem = Problem.model_validate_json(stored)
+        query = "SELECT json_extract(record, '$.media_folder') FROM tables WHERE id = ?"
         return Study(
             id,
             problem,
             lambda: bind(problem, self.table, self._objects.get(id)),
             self.store,
-            Runner(self.sandbox),
+            Runner(self.sandbox_for(self.store.first(query, problem.table))),
         )
+
+    def sandbox_for(self, folder: str | None) -> SandboxSettings:
+        """A table's media files may be read from the allowed folders, or else from beside it."""
+        if folder is None:
+            return self.sandbox
+        folders = (*self.sandbox.allowed_folders, *(self.allowed_folders or [Path(folder)]))
+        return replace(self.sandbox, allowed_folders=folders)
 
     def _read_table(self, id: str) -> "Table":
         import pandas as pd

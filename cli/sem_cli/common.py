@@ -9,7 +9,9 @@ from typing import Any, Literal, get_args, get_origin
 
 from pydantic import BaseModel
 
+from sem_tools.sandboxes import SandboxSettings
 from sem_tools.tables.options import ReadOptions
+from sem_tools.workspace import Workspace
 
 
 def add_fields(parser: Any, model: type[BaseModel], skip: tuple[str, ...] = ()) -> None:
@@ -49,8 +51,23 @@ def read_options(options: argparse.Namespace) -> ReadOptions:
     return ReadOptions(**given(options, ReadOptions))
 
 
-def add_model_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--model", help="let a chat model write the code: claude, or a model's id")
+def add_workspace_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("author and sandbox")
+    group.add_argument("--model", help="let a chat model write the code, such as claude")
+    group.add_argument("--runtime", help="a container runtime, such as runsc for gVisor")
+    group.add_argument(
+        "--allow-model",
+        metavar="ID",
+        action="append",
+        help="the only Hugging Face models that programs may load",
+    )
+    group.add_argument("--cluster", metavar="ADDRESS", help="a Ray cluster for optimize")
+
+
+def workspace_for(options: argparse.Namespace, **settings: Any) -> Workspace:
+    models = options.allow_model and tuple(options.allow_model)
+    sandbox = SandboxSettings(runtime=options.runtime, allowed_models=models)
+    return Workspace(model=options.model, sandbox=sandbox, cluster=options.cluster, **settings)
 
 
 def progress_printer() -> Callable[[str], None]:

@@ -1,11 +1,22 @@
 """`sem-tools improve` and `sem-tools example`: the main job, with the built-in author."""
 
 import argparse
+import json
 from typing import Any
 
 from sem_cli.common import add_read_options, print_json, progress_printer, read_options
 
-CHOICES = ("estimator", "metric", "task", "positive", "group", "time", "weight", "exclude")
+CHOICES = (
+    "estimator",
+    "metric",
+    "task",
+    "positive",
+    "group",
+    "time",
+    "weight",
+    "exclude",
+    "side_tables",
+)
 
 
 def register(commands: Any) -> None:
@@ -25,6 +36,12 @@ def register(commands: Any) -> None:
     problem.add_argument("--metric", help="auc, rmse, mae, log_loss or a scikit-learn scoring name")
     problem.add_argument(
         "--estimator", help="lightgbm, linear, random_forest or a scikit-learn class"
+    )
+    problem.add_argument(
+        "--side-tables",
+        type=json.loads,
+        metavar="JSON",
+        help='such as {"items": {"table": "items.csv", "on": {"id": "order"}}}',
     )
     add_read_options(parser)
     parser.set_defaults(run=lambda options: _run(options, options.table, options.target))

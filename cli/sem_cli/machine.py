@@ -6,14 +6,13 @@ import sys
 from typing import Any
 
 import sem_sandbox
-from sem_cli.common import add_model_option, print_json
-from sem_tools.workspace import Workspace
+from sem_cli.common import add_workspace_options, print_json, workspace_for
 
 
 def register(commands: Any) -> None:
     doctor = commands.add_parser("doctor", help="say which sandbox, GPU and author will be used")
     doctor.add_argument("--json", action="store_true")
-    add_model_option(doctor)
+    add_workspace_options(doctor)
     doctor.set_defaults(run=_doctor)
 
     sandbox = commands.add_parser(
@@ -27,7 +26,7 @@ def register(commands: Any) -> None:
 
 
 def _doctor(options: argparse.Namespace) -> None:
-    workspace = Workspace(model=options.model)
+    workspace = workspace_for(options)
     author = (
         "The built-in author for `improve`, and the calling agent for `serve`. For Claude, "
         "add --model claude and set ANTHROPIC_API_KEY; a key alone turns nothing on."

@@ -3,8 +3,7 @@
 import argparse
 from typing import Any
 
-from sem_cli.common import add_model_option
-from sem_tools.workspace import Workspace
+from sem_cli.common import add_workspace_options, workspace_for
 
 
 def register(commands: Any) -> None:
@@ -16,11 +15,11 @@ def register(commands: Any) -> None:
         default=[],
         help="a folder to read and write in, besides the current one",
     )
-    add_model_option(parser)
+    add_workspace_options(parser)
     parser.set_defaults(run=run)
 
 
 def run(options: argparse.Namespace) -> None:
     from sem_mcp import serve_stdio
 
-    serve_stdio(Workspace(model=options.model, allowed_folders=[".", *options.allow]))
+    serve_stdio(workspace_for(options, allowed_folders=[".", *options.allow]))

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Sequence
 from typing import Any, TypeVar
 
 from langchain_core.language_models import BaseChatModel
@@ -15,8 +16,8 @@ from sem_tools.study.records import Records, Usage
 Answer = TypeVar("Answer", bound=BaseModel)
 
 UNFINISHED = {
-    "refusal": "refused",
-    "content_filter": "refused",
+    "refusal": "was a refusal",
+    "content_filter": "was a refusal",
     "max_tokens": "was cut off",
     "length": "was cut off",
     "model_context_window_exceeded": "was cut off",
@@ -39,14 +40,17 @@ def consult(
     question: str,
     shape: type[Answer],
     occasion: object = None,
+    *,
+    replay: bool = True,
+    images: Sequence[dict[str, str]] = (),
 ) -> Answer:
     """Ask, or replay the stored answer to the same question on the same `occasion`."""
     key = digest(model_name(model), prefix, question, occasion, length=32)
-    if stored := records.reply(key):
+    if replay and (stored := records.reply(key)):
         return shape.model_validate_json(stored)
     answer, usage = None, Usage()
     try:
-        message = _send(model, prefix, question, shape)
+        message = _send(model, prefix, question, shape, images)
         counted: Any = message.usage_metadata or {}
         tokens = {name: counted.get(name, 0) for name in ("input_tokens", "output_tokens")}
         usage = Usage(model_calls=1, **tokens)
@@ -54,11 +58,20 @@ def consult(
         return answer
     finally:
         records.add_exchange(
-            key, f"{prefix}\n\n{question}", answer and answer.model_dump_json(), usage
+            key,
+            f"{prefix}\n\n{question}",
+            answer.model_dump_json() if answer and replay else None,
+            usage,
         )
 
 
-def _send(model: BaseChatModel, prefix: str, question: str, shape: type[BaseModel]) -> AIMessage:
+def _send(
+    model: BaseChatModel,
+    prefix: str,
+    question: str,
+    shape: type[BaseModel],
+    images: Sequence[dict[str, str]],
+) -> AIMessage:
     options: dict[str, Any] = {}
     if model._llm_type == "anthropic-chat":
         from anthropic import transform_schema
@@ -73,7 +86,13 @@ def _send(model: BaseChatModel, prefix: str, question: str, shape: type[BaseMode
         schema = json.dumps(shape.model_json_schema())
         system = SystemMessage(f"{prefix}\n\nAnswer with one JSON object of this schema: {schema}")
     try:
-        return model.invoke([system, HumanMessage(question)], **options)
+        return model.invoke(
+            [
+                system,
+                HumanMessage([*images, {"type": "text", "text": question}] if images else question),
+            ],
+            **options,
+        )
     except Exception as error:  # Each provider has errors of its own, and has already retried.
         raise AuthorError(
             f"{model_name(model)} could not be reached: {str(error)[:300]}"
@@ -85,9 +104,7 @@ def _parse(message: AIMessage, shape: type[Answer]) -> Answer:
     if problem := UNFINISHED.get(
         metadata.get("stop_reason") or metadata.get("finish_reason") or ""
     ):
-        raise BrokenReply(
-            f"The model's reply {problem}." if "cut" in problem else f"The model {problem}."
-        )
+        raise BrokenReply(f"The model's reply {problem}.")
     found = re.search(r"\{.*\}", message.text, re.DOTALL)
     try:
         return shape.model_validate_json(found[0] if found else "")

@@ -1,6 +1,6 @@
 """Small tables that `fit` learns and `transform` looks rows up in."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -56,7 +56,26 @@ def look_up(df: pd.DataFrame, table: dict[str, Any]) -> pd.Series:
     keys = keys_of(df, table["by"])
     known = table["values"].rename("value").reset_index()
     for name in keys:
-        if known[name].dtype != keys[name].dtype:  # A batch of blanks, or of short ids.
-            keys[name], known[name] = keys[name].astype(object), known[name].astype(object)
+        keys[name], known[name] = _comparable(keys[name], known[name])
     found = keys.merge(known, how="left", on=list(keys))["value"]
     return found.fillna(table["otherwise"]).set_axis(df.index)
+
+
+def key_numbers(
+    df: pd.DataFrame, side: pd.DataFrame, on: Mapping[str, str]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Numbers that are equal where two tables' keys are, and -1 where a key is missing."""
+    numbers = np.zeros(len(df) + len(side), dtype=np.int64)
+    for own, other in on.items():
+        keys = _comparable(_as_key(df[own]), _as_key(side[other]))
+        codes, levels = pd.factorize(pd.concat(keys, ignore_index=True))
+        usable = (codes >= 0) & (numbers >= 0)
+        numbers = np.where(usable, pd.factorize(numbers * len(levels) + codes)[0], -1)
+    return numbers[: len(df)], numbers[len(df) :]
+
+
+def _comparable(left: pd.Series, right: pd.Series) -> tuple[pd.Series, pd.Series]:
+    """Dtypes can differ in a batch of blanks, or of short ids."""
+    return (
+        (left, right) if left.dtype == right.dtype else (left.astype(object), right.astype(object))
+    )

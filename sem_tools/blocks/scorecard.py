@@ -14,30 +14,22 @@ SCORED_LEVELS = 64
 BEND_SCALE = 0.5
 
 
-def fit_scorecard(
-    df: pd.DataFrame, y: pd.Series, columns: Sequence[str], plain: bool = False
-) -> dict[str, Any]:
+def fit_scorecard(df: pd.DataFrame, y: pd.Series, columns: Sequence[str]) -> dict[str, Any]:
     """In fit: a ridge scorecard for a numeric y, with points for each column under "points".
 
-    Numbers earn points along a line through a few knots, and categories by level. Unless `plain`,
-    weak columns are shrunk further, and a positive, skewed y is scored on a log scale.
+    Numbers earn points along a line through a few knots, and categories by level. A positive,
+    skewed y is scored on a log scale.
     """
     step = -(-len(df) // SCORECARD_ROWS)
     df, target = df.iloc[::step], y.iloc[::step].to_numpy(float)
-    if not plain and target.min() > 0 and pd.Series(target).skew() > 1:
+    if target.min() > 0 and pd.Series(target).skew() > 1:
         target = np.log(target)
     bases = {name: _basis(df[name]) for name in columns}
     design = np.hstack([rows for _, _, rows in bases.values()])
     owner = np.repeat(np.arange(len(bases)), [rows.shape[1] for _, _, rows in bases.values()])
     centre = design.mean(axis=0)
     design -= centre
-    gram, moments = design.T @ design, design.T @ (target - target.mean())
-    weights = _ridge(gram, moments, target)
-    if not plain:
-        within = gram * (owner[:, None] == owner[None, :])
-        spread = np.sqrt(np.bincount(owner, weights * (within @ weights)).clip(0))
-        scale = np.sqrt(spread / (spread.max() or 1.0))[owner]
-        weights = scale * _ridge(gram * np.outer(scale, scale), moments * scale, target)
+    weights = _ridge(design.T @ design, design.T @ (target - target.mean()), target)
     points = {
         name: pd.Series(shape @ weights[owner == place], index=levels)
         for place, (name, (levels, shape, _)) in enumerate(bases.items())

@@ -10,12 +10,10 @@ from sem_tools.export.renaming import bound_names, renamed
 from sem_tools.programs.chain import Setup
 from sem_tools.programs.linker import blocks_used, import_order, link, single_imports
 from sem_tools.programs.program import BLOCKS, Program
+from sem_tools.programs.runtime import PROGRAM_PARTS
 
 EXPORT_FORMAT = 1
-STEP_PARTS = {"FEATURES": "features", "DROP": "drop"} | {
-    n: n for n in ("prepare", "fit", "transform")
-}
-DOCSTRING = '''"""A scikit-learn transformer written by sem-tools. It needs neither sem-tools nor a model.
+DOCSTRING = '''"""A scikit-learn transformer written by sem-tools, which it does not need.
 
     features = Features()
     model.fit(features.fit_transform(X_train, y_train), y_train)
@@ -38,7 +36,7 @@ def render_module(
         names = {old: _unused(f"{old}_{number}", taken | own) for old in own if old in taken}
         taken |= own | set(names.values())
         sections.append(f"# ---- {name} ----\n\n{renamed(body, names).strip()}")
-        parts = [f"{role}={names.get(n, n)}" for n, role in STEP_PARTS.items() if n in own]
+        parts = [f"{n.lower()}={names.get(n, n)}" for n in PROGRAM_PARTS if n in own]
         steps.append(f"Step({', '.join(parts + [f'history={list(history)!r}'] * bool(history))})")
     header = "\n".join(_comment(note) for note in notes)
     opening = "\n".join(sorted(set(imports.values()), key=import_order))

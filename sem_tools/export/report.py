@@ -41,6 +41,7 @@ def render_report(result: "Result", page: bool = True) -> str:
         model=study.data.goal.judge.description,
         plot=_gain_plot(result),
         features=features,
+        search=_search_plot(result),
         trial=trial,
     )
 
@@ -54,6 +55,26 @@ def _gain_plot(result: "Result") -> dict[str, Any]:
         return round(PLOT_LEFT + (value - low) / width * (PLOT_RIGHT - PLOT_LEFT), 1)
 
     return {"zero": x(0), "control": control and x(control.gain), **{k: x(v) for k, v in gain}}
+
+
+def _search_plot(result: "Result") -> dict[str, Any] | None:
+    """Each trial at its step and its gain, linked to its parent; None if there was no search."""
+    trials = result.study.trials()
+    merits = {t.id: t.merit(trials[0]) for t in trials if t.status != "failed"}
+    if len(merits) < 3:
+        return None
+    high = max(merits.values())
+    low = max(min(merits.values()), -2 * high) if high > 0 else min(merits.values())
+    points = {
+        id: {
+            "x": round(60 + 620 * id / (len(trials) - 1), 1),
+            "y": round(20 + 180 * min(1, (high - merit) / ((high - low) or 1)), 1),
+            "gain": merit,
+            "trial": trials[id],
+        }
+        for id, merit in merits.items()
+    }
+    return {"points": points, "high": high, "low": low, "failed": len(trials) - len(merits)}
 
 
 def _code_for(feature: str, programs: Iterable[Program]) -> Iterator[str]:

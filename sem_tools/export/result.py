@@ -39,6 +39,7 @@ class Result:
     @property
     def transformer(self) -> ProgramTransformer:
         """A new, unfitted transformer."""
+        _check_exportable(self.study)
         return self.study.transformer(self.exported)
 
     def sentences(self) -> list[str]:
@@ -65,6 +66,7 @@ class Result:
                 for name, reason in trial.features.items()
             ],
             "dropped": trial.dropped,
+            "model_params": trial.params,
             "giveaway_columns": study.giveaways(),
             "notes": [*study.warnings(), *study.data.table.record.notes],
             "study": study.id,
@@ -75,14 +77,10 @@ class Result:
 
     def source(self) -> str:
         """The text of features.py."""
-        study, trial = self.study, self.exported
-        programs = {n: trial.programs[n] for n in study.records.operators() if n in trial.programs}
-        status = {"better": "PROVEN", "no_clear_gain": "UNPROVEN", "worse": "EMPTY"}[self.verdict]
-        heading = (
-            f"{status if programs else 'EMPTY'} features for predicting {study.problem.target!r}."
-        )
-        setup = study.data.setup_for(list(programs))
-        return render_module(programs, setup, list(study.data.clocks), [heading, *self.sentences()])
+        trial, target = self.exported, self.study.problem.target
+        status = "PROVEN" if self.verdict == "better" else "UNPROVEN" if trial.programs else "EMPTY"
+        heading = f"{status} features for predicting {target!r}."
+        return module_source(self.study, trial, [heading, *self.sentences()])
 
     def export(self, folder: str | Path | None = None) -> Path:
         """Write features.py, result.json and report.html. No file is ever overwritten."""
@@ -95,6 +93,26 @@ class Result:
 
     def _repr_html_(self) -> str:
         return render_report(self, page=False)
+
+
+def _check_exportable(study: Study) -> None:
+    if not study.plain_table:
+        raise InputError(
+            "A pipeline's programs stay in its steps; take `pipeline` from the search."
+        )
+
+
+def module_source(study: Study, trial: Trial, notes: list[str]) -> str:
+    _check_exportable(study)
+    programs = {n: trial.programs[n] for n in study.records.operators() if n in trial.programs}
+    setup = study.data.setup_for(list(programs.values()))
+    return render_module(programs, setup, list(study.data.clocks), notes)
+
+
+def export_unscored(study: Study, trial: Trial, folder: str | Path | None = None) -> Path:
+    """With no target there is no verdict, so features.py is all that there is to write."""
+    source = module_source(study, trial, ["No target was given: call fit_transform(X) with no y."])
+    return write_files(output_folder(folder), {FILES[0]: source})
 
 
 def output_folder(folder: str | Path | None) -> Path:

@@ -3,13 +3,14 @@ from collections.abc import Sequence
 import pandas as pd
 from pydantic import Field
 
-from sem_tools.operators.base import Operator, check_added
+from sem_tools.operators.base import Inputs, Operator, check_added
 
 
 class GenFeatures(Operator):
     """Add up to k features, each with a reason, computed from a row's own columns."""
 
     tool = "sem_gen_features"
+    is_duty = False
     example = """\
 FEATURES = {"spend_vs_city": "Why this should help, in a sentence."}
 DROP = []  # optional: input columns to remove
@@ -19,10 +20,16 @@ def fit(df, y):  # optional; leave out y if you need no labels
 
 def transform(df, state):
     return pd.DataFrame({"spend_vs_city": df["spend"] / df["city"].map(state["typical"])})"""
+    blocks = (
+        "number(col), ratio(a, b), days_between(a, b); for fit, target_means(df, y, by), "
+        'frequencies(df, by) and group_statistic(df, by, column, "mean"), with `by` a list, read '
+        "back by look_up(df, table); fit_scorecard(df, y, columns) with add_up(df, card) and "
+        "band(score, card, n); fit_word_weights(text, y) with word_score(text, fitted)"
+    )
 
     k: int = Field(10, ge=1, le=200, description="Most features to add")
 
-    def task(self) -> str:
+    def task(self, inputs: Inputs) -> str:
         return f"Add up to {self.k} new columns that help the model. You may also drop columns."
 
     def check_output(self, df: pd.DataFrame, columns: pd.DataFrame, drop: Sequence[str]) -> None:

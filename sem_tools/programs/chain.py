@@ -68,23 +68,51 @@ class Chain(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # typ
         return self
 
     def fit_transform(self, X: Any, y: Any = None, tables: Mapping[str, Any] | None = None) -> Any:
+        return self._like(X, self._fit(X, y, tables)[0])
+
+    def fit_resample(
+        self, X: Any, y: Any = None, tables: Mapping[str, Any] | None = None
+    ) -> tuple[Any, Any]:
+        """Like `fit_transform`, with any synthetic rows appended. `synthetic_` marks them."""
+        df, training = self._fit(X, y, tables)
+        made = [step.new_rows(df, training) for step in self.steps()]
+        rows = pd.concat([df, *(rows for rows, _ in made)], ignore_index=True)
+        self.synthetic_ = np.arange(len(rows)) >= len(df)
+        if training.y is None:
+            return self._like(X, rows, same_index=False), None
+        labels = pd.concat([training.y, *(labels for _, labels in made)], ignore_index=True)
+        if self.setup.classes:
+            labels = labels.map(dict(zip(training.y, np.ravel(y), strict=True)))
+        return self._like(X, rows, same_index=False), labels
+
+    @property
+    def model_params(self) -> dict[str, Any]:
+        """Hyperparameters that the study chose for its model, if it chose any."""
+        return {name: value for step in self.steps() for name, value in step.params.items()}
+
+    def _fit(
+        self, X: Any, y: Any, tables: Mapping[str, Any] | None
+    ) -> tuple[pd.DataFrame, Training]:
         df, side = self._checked(X, tables)
         training = self.setup.training(df, y)
-        self.states_ = []
+        self.states_, self.dropped_ = [], []
         for step in self.steps():
             state, columns = step.fit_columns(step.prepared(df), training, side)
             self.states_.append(state)
+            self.dropped_.append(list(step.drop))
             df = with_columns(df, columns, step.drop)
         self.output_names_ = [name for name in df if name not in self.setup.hidden]
         self.side_tables_ = side
-        return self._like(X, df)
+        return df, training
 
     def transform(self, X: Any, tables: Mapping[str, Any] | None = None) -> Any:
         """Add the features to `X`. Side tables given here replace those used in fitting."""
         check_is_fitted(self)
         df, side = self._checked(X, tables, self.side_tables_)
-        for step, state in zip(self.steps(), self.states_, strict=True):
-            df = with_columns(df, step.columns(step.prepared(df), state, side), step.drop)
+        if len(df) == 0:
+            return self._like(X, df.reindex(columns=self.output_names_))
+        for step, state, dropped in zip(self.steps(), self.states_, self.dropped_, strict=True):
+            df = with_columns(df, step.columns(step.prepared(df), state, side), dropped)
         return self._like(X, df)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
@@ -109,8 +137,8 @@ class Chain(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # typ
             raise ValueError(f"Pass the side tables {missing} as tables={{name: frame}}.")
         return df, {name: as_frame(given[name]) for name in self.setup.side_tables}
 
-    def _like(self, X: Any, df: pd.DataFrame) -> Any:
+    def _like(self, X: Any, df: pd.DataFrame, same_index: bool = True) -> Any:
         df = df[self.output_names_]
         if type(X).__module__.startswith("polars"):
             return type(X)(df)
-        return df.set_axis(X.index) if isinstance(X, pd.DataFrame) else df
+        return df.set_axis(X.index) if same_index and isinstance(X, pd.DataFrame) else df

@@ -8,6 +8,7 @@ import pandas as pd
 
 from sem_tools.errors import ProgramError
 from sem_tools.programs.runner import RunningStep
+from sem_tools.tables.columns import differing
 from sem_tools.tables.profile import quoted
 
 SINGLE_ROWS = 8
@@ -65,18 +66,6 @@ def probe_batches(df: pd.DataFrame, most: int) -> list[np.ndarray]:
     gaps = df.isna().sum(axis=1).to_numpy()
     singles = dict.fromkeys([*order[: SINGLE_ROWS - 2], gaps.argmax(), gaps.argmin()])
     return [*(np.array([row]) for row in singles), *np.array_split(order, 2)]
-
-
-def differing(left: pd.Series, right: pd.Series, tolerance: float = 0.0) -> np.ndarray:
-    """Where two columns of one length hold different values. Missing equals missing."""
-    left, right = left.reset_index(drop=True), right.reset_index(drop=True)
-    if all(pd.api.types.is_numeric_dtype(column) for column in (left, right)):
-        a, b = (column.to_numpy(float, na_value=np.nan) for column in (left, right))
-        size = np.abs(a[np.isfinite(a)])
-        floor = tolerance * (np.median(size) + 1e-3) if len(size) else 0.0
-        return ~np.isclose(a, b, rtol=tolerance, atol=floor, equal_nan=True)
-    same = (left.astype("str") == right.astype("str")) | (left.isna() & right.isna())
-    return ~same.to_numpy(bool)
 
 
 def compare(

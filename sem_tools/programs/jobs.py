@@ -9,15 +9,14 @@ from typing import Any
 import cloudpickle
 import pandas as pd
 
-from sem_tools.programs.runtime import Step, Training
+from sem_tools.programs.runtime import PROGRAM_PARTS, Step, Training
 
 
 def step_from(program: Mapping[str, Any], history: list[str]) -> Step:
-    features, drop = program.get("FEATURES", {}), program.get("DROP", [])
-    if not isinstance(features, dict) or not isinstance(drop, list | tuple):
+    step = Step(**{n.lower(): program[n] for n in PROGRAM_PARTS if n in program}, history=history)
+    if not isinstance(step.features, dict) or not isinstance(step.drop, list | tuple):
         raise TypeError("FEATURES must be a dict of names and reasons, and DROP a list of names.")
-    functions = (program.get(name) for name in ("prepare", "fit", "transform"))
-    return Step(features, drop, *functions, history=history)
+    return step
 
 
 def history_as_of(table: pd.DataFrame, clock: Mapping[str, Any], moment: Any) -> pd.DataFrame:
@@ -42,6 +41,9 @@ def run_job(program: Mapping[str, Any], job: str, given: dict[str, Any]) -> dict
             }
             results.append(step.columns(batch, given["state"], {**tables, **past}))
         return {"batches": results}
+    if job == "augment":
+        rows, labels = step.new_rows(given["train"], Training(**given["training"]))
+        return {"rows": rows, "labels": labels}
     state, train = step.fit_columns(given["train"], Training(**given["training"]), tables)
     return {
         "state": state,

@@ -1,6 +1,7 @@
 """A program: Python source, and what can be learned from it without running it."""
 
 import ast
+import functools
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict
@@ -29,10 +30,7 @@ class Program(BaseModel):
     @property
     def digest(self) -> str:
         """The same for two sources that differ only in comments and layout."""
-        try:
-            return digest(ast.dump(self.tree()))
-        except ProgramError:
-            return digest(self.source)
+        return _digest(self.source)
 
     def tree(self) -> ast.Module:
         if len(self.source) > MAX_SOURCE_CHARACTERS:
@@ -59,6 +57,22 @@ class Program(BaseModel):
                 except (ValueError, TypeError) as error:
                     raise ProgramError(f"Line {node.lineno}: write {name} as a literal.") from error
         return None
+
+    def literals(self) -> dict[str, Any] | None:
+        """The program's values, if it does nothing but assign literals to names."""
+        values = {}
+        for node in self.tree().body:
+            match node:
+                case ast.Expr(value=ast.Constant()):
+                    continue
+                case ast.Assign(targets=[ast.Name(id=name)]):
+                    try:
+                        values[name] = ast.literal_eval(node.value)
+                    except (ValueError, TypeError):
+                        return None
+                case _:
+                    return None
+        return values
 
     def check_form(self) -> None:
         """Catch mistakes before a run. This guides authors; the sandbox is what confines them."""
@@ -89,3 +103,12 @@ def _check_import(node: ast.Import | ast.ImportFrom, top_level: bool) -> None:
             f"Line {node.lineno}: {refused[0]} cannot be imported. Use numpy, pandas, scipy, "
             f"sklearn, pure standard modules such as re, or a top-level `from {BLOCKS} import ...`."
         )
+
+
+@functools.lru_cache(maxsize=1024)
+def _digest(source: str) -> str:
+    try:
+        # Unparsed text, because a tree's dump changes from one Python version to the next.
+        return digest(ast.unparse(Program(source=source).tree()))
+    except (ProgramError, RecursionError):
+        return digest(source)

@@ -3,7 +3,7 @@
 import re
 import threading
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -18,8 +18,11 @@ from sem_tools.programs.jobs import run_job
 from sem_tools.programs.linker import blocks_used, link
 from sem_tools.programs.program import Program
 from sem_tools.programs.runtime import Training
+from sem_tools.sandboxes import SandboxSettings, shared_sandbox
+from sem_tools.tables.media import media_files
 
 MAX_ERROR_CHARACTERS = 900
+PREPARE_ALLOWANCE = 10  # It does every fold's slow work at once.
 HINTS = {
     "KeyError": "Check the name against the brief; df never holds the target or excluded columns.",
     "NameError": "Import what you use: nothing is predefined.",
@@ -35,18 +38,26 @@ class Fitted:
     drop: list[str]
 
 
+def needs_sandbox(program: Program) -> bool:
+    return not is_template(program) and program.literals() is None
+
+
 @dataclass
 class Runner:
-    """Runs the built-in author's templates in process, and every other program in the sandbox."""
+    """Runs our own templates in process, reads mere literals, and confines everything else."""
 
-    open_sandbox: Callable[[], Sandbox]
+    settings: SandboxSettings | None = None
     cancel: threading.Event = field(default_factory=threading.Event)
     _shared: dict[int, Any] = field(default_factory=dict)
 
+    def open_sandbox(self) -> Sandbox:
+        return shared_sandbox(self.settings)
+
     def run(self, program: Program, job: str, given: dict[str, Any], **needs: Any) -> Any:
-        if is_template(program):
-            namespace: dict[str, Any] = {}
-            exec(compile(program.source, "program", "exec"), namespace)
+        if not needs_sandbox(program):
+            namespace = program.literals() or {}
+            if is_template(program):
+                exec(compile(program.source, "program", "exec"), namespace)
             return run_job(namespace, job, given)
         box = self.open_sandbox()
         tables = {name: self._share(box, table) for name, table in given["tables"].items()}
@@ -64,7 +75,7 @@ class Runner:
         except sem_sandbox.SandboxUnavailable:
             raise
         except sem_sandbox.Cancelled as error:
-            raise Stopped("The work was cancelled. Finished trials are kept.") from error
+            raise Stopped from error
         except sem_sandbox.CodeError as error:
             raise _explained(error, program) from error
         except sem_sandbox.SandboxError as error:
@@ -108,9 +119,32 @@ class RunningStep:
             needs = sem_sandbox.declared_needs(self.program.source)
         except sem_sandbox.SandboxError as error:
             raise ProgramError(str(error)) from error
-        given = {"batches": batches, "tables": {}, "clocks": {}}
-        result = self.runner.run(self.program, "prepare", given, models=needs.models, gpu=needs.gpu)
+        result = self.runner.run(
+            self.program,
+            "prepare",
+            {"batches": batches, "tables": {}, "clocks": {}},
+            models=needs.models,
+            gpu=needs.gpu,
+            files=media_files(batches[-1]),
+            seconds=PREPARE_ALLOWANCE * self.runner.open_sandbox().limits.seconds,
+        )
         return _batches(result, batches)
+
+    def new_rows(self, df: pd.DataFrame, training: Training) -> tuple[pd.DataFrame, Any]:
+        result = self._run("augment", {}, {"train": df, "training": vars(training)})
+        rows, labels = (
+            result.get(key) if isinstance(result, dict) else None for key in ("rows", "labels")
+        )
+        if not isinstance(rows, pd.DataFrame) or (
+            training.y is not None
+            and not (isinstance(labels, pd.Series) and len(labels) == len(rows))
+        ):
+            raise ProgramError("augment must return the new rows, and one label for each.")
+        return rows, labels
+
+    @property
+    def params(self) -> dict[str, Any]:
+        return (self.program.literals() or {}).get("PARAMS", {})
 
     def fit(
         self,

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 INNER_FOLDS = 5
+PROGRAM_PARTS = ("FEATURES", "DROP", "prepare", "fit", "transform", "augment", "ROWS", "PARAMS")
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,9 @@ class Step:
     prepare: Callable[..., Any] | None = None
     fit: Callable[..., Any] | None = None
     transform: Callable[..., Any] | None = None
+    augment: Callable[..., Any] | None = None
+    rows: int = 0
+    params: Mapping[str, Any] = field(default_factory=dict)
     history: Sequence[str] = ()
 
     def prepared(self, df: pd.DataFrame) -> pd.DataFrame:
@@ -94,6 +98,21 @@ class Step:
         for name in out.select_dtypes("floating").columns.difference(df.columns):
             out[name] = out[name].replace([np.inf, -np.inf], np.nan)
         return out
+
+    def new_rows(self, df: pd.DataFrame, training: Training) -> tuple[pd.DataFrame, Any]:
+        """Synthetic rows with `df`'s columns and dtypes, and their labels."""
+        if self.augment is None:
+            return df[:0], None if training.y is None else training.y[:0]
+        y = None if training.y is None else training.y.copy()
+        made, labels = self.augment(
+            _own_copy(df), y, self.rows, np.random.default_rng(training.seed)
+        )
+        made = pd.DataFrame(made)[list(df)].reset_index(drop=True)
+        whole = made[df.select_dtypes("integer").columns].astype(float)
+        if (whole % 1 > 0).any(axis=None):
+            raise ValueError(f"{(whole % 1 > 0).any().idxmax()!r} must hold whole numbers.")
+        labels = None if y is None else pd.Series(np.ravel(labels)).infer_objects()
+        return made.astype(df.dtypes.to_dict()), labels
 
     def _learn(
         self, df: pd.DataFrame, y: pd.Series | None, tables: Mapping[str, pd.DataFrame]

@@ -9,7 +9,7 @@ from sem_tools.programs.chain import Chain, Setup
 from sem_tools.programs.program import Program
 from sem_tools.programs.runner import Runner, RunningStep
 from sem_tools.programs.runtime import Training, with_columns
-from sem_tools.sandboxes import shared_sandbox
+from sem_tools.sandboxes import SandboxSettings
 
 
 class ProgramTransformer(Chain):
@@ -21,14 +21,16 @@ class ProgramTransformer(Chain):
         setup: Setup = Setup(),  # noqa: B008 (frozen)
         clocks: Mapping[str, Mapping[str, Any]] | None = None,
         tables: Mapping[str, Any] | None = None,
+        sandbox: SandboxSettings | None = None,
     ) -> None:
         self.programs = programs
         self.setup = setup
         self.clocks = clocks
         self.tables = tables
+        self.sandbox = sandbox
 
     def steps(self) -> list["_Replay"]:
-        runner = Runner(shared_sandbox)
+        runner = Runner(self.sandbox)
         return [_Replay(program, runner, self.clocks or {}) for program in self.programs]
 
 

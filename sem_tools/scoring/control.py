@@ -5,7 +5,8 @@ overfitting, and not from anything that the features know.
 """
 
 from sem_tools.authors.builtin.features import SCORED_CLASSES, SCORED_COLUMNS, class_labels
-from sem_tools.authors.builtin.recipes import Drop, Scorecard, program_for
+from sem_tools.authors.builtin.recipes import program_for
+from sem_tools.authors.builtin.templates import Drop, Scorecard
 from sem_tools.errors import ProgramError
 from sem_tools.operators import GenFeatures
 from sem_tools.scoring.evaluator import Evaluator, total
@@ -24,7 +25,7 @@ def control_score(evaluator: Evaluator) -> Score | None:
     if not addable:
         return None
     scores = [
-        Scorecard(columns=tuple(addable[:SCORED_COLUMNS]), label=label, bands=BANDS, plain=True)
+        Scorecard(columns=tuple(addable[:SCORED_COLUMNS]), label=label, bands=BANDS)
         for label in class_labels(evaluator)[:SCORED_CLASSES]
     ]
     program = program_for([*scores, Drop(columns=inputs)], list(data.table.frame))

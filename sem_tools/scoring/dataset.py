@@ -11,19 +11,21 @@ import pandas as pd
 from sem_tools.errors import InputError
 from sem_tools.problem import Problem, SideTable
 from sem_tools.programs.chain import Setup
+from sem_tools.programs.program import Program
 from sem_tools.programs.runtime import Training
 from sem_tools.scoring.metrics import Metric, choose_metric
 from sem_tools.scoring.models import Judge, choose_judge
 from sem_tools.scoring.target import Target, read_target
 from sem_tools.tables.cells import find_date_format
-from sem_tools.tables.columns import find_column, kind_of
+from sem_tools.tables.columns import find_column, kind_of, rows_where
 from sem_tools.tables.frames import parse_dates
 from sem_tools.tables.options import ReadOptions
-from sem_tools.tables.splits import Layout, codes
+from sem_tools.tables.splits import Fold, Layout, codes
 from sem_tools.tables.table import Table
 
 MIN_GROUPS = 12
 MIN_MOMENTS = 8
+MIN_FOCUS_ROWS = 5
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,8 @@ class Dataset:
     usable: np.ndarray
     everything: Training
     optional_goal: Goal | None
+    table_scorer: Callable[[pd.DataFrame], float] | None = None
+    """With no target, the user's own score of a program's output."""
 
     @property
     def goal(self) -> Goal:
@@ -58,9 +62,20 @@ class Dataset:
     def clocks(self) -> dict[str, dict[str, Any]]:
         return history_clocks(self.problem)
 
-    def setup_for(self, programs: Sequence[object]) -> Setup:
+    def setup_for(self, programs: Sequence[Program]) -> Setup:
         """With no program to apply, a transformer leaves the input's columns as they are."""
-        return self.setup if programs else replace(self.setup, date_formats={}, side_tables=[])
+        if not programs:
+            return replace(self.setup, date_formats={}, side_tables=[])
+        reads_tables = any("tables" in program.source for program in programs)
+        return self.setup if reads_tables else replace(self.setup, side_tables=[])
+
+    def focused(self, folds: Sequence[Fold]) -> list[Fold]:
+        """The folds, validating on the problem's focus alone."""
+        wanted = rows_where(self.table.frame, self.problem.focus)
+        folds = [Fold(fold.train, fold.valid[wanted[fold.valid]]) for fold in folds]
+        if self.problem.focus and min(len(fold.valid) for fold in folds) < MIN_FOCUS_ROWS:
+            raise InputError(f"Too few rows have {self.problem.focus} to score that group.")
+        return folds
 
     def training(self, rows: np.ndarray) -> Training:
         y, groups, times = self.everything.y, self.everything.groups, self.everything.times
@@ -90,7 +105,7 @@ def bind(
     unknown = [problem.target, problem.weight, *problem.exclude]
     ignored = [name for name in dict.fromkeys(unknown) if name and name not in splitters]
     hidden = [name for name in splitters if name and name in unknown]
-    if problem.group and not problem.time and problem.group not in hidden:
+    if problem.target and problem.group and not problem.time and problem.group not in hidden:
         hidden.append(problem.group)  # A model judged on new groups has no use for their ids.
     X = frame.drop(columns=ignored)
     if X.shape[1] == len(hidden):
@@ -111,7 +126,8 @@ def bind(
     layout, everything = _layout(X, problem), setup.training(X, None)
     if problem.target is None:
         usable = np.ones(len(X), dtype=bool)
-        return Dataset(problem, table, X, tables, setup, layout, usable, everything, None)
+        scorer = (objects or {}).get("metric")
+        return Dataset(problem, table, X, tables, setup, layout, usable, everything, None, scorer)
     goal = _goal(frame, problem, objects or {})
     target, labels = goal.target, pd.Series(goal.target.values)
     if target.labels is not None:
@@ -143,6 +159,7 @@ def _with_exact_names(problem: Problem, table: Table, load: Callable[[str], Tabl
             raise InputError(f"Side table {name!r} has `known_at`, so it needs `time` too.")
         sides[name] = SideTable(
             table=other.id,
+            on={find_column(a, frame): find_column(b, other.frame) for a, b in side.on.items()},
             time=side.time and find_column(side.time, other.frame),
             known_at={
                 find_column(column, other.frame): find_column(when, other.frame)
@@ -150,7 +167,9 @@ def _with_exact_names(problem: Problem, table: Table, load: Callable[[str], Tabl
             },
         )
     exclude = sorted({find_column(name, frame) for name in problem.exclude})
-    return problem.model_copy(update={**roles, "exclude": exclude, "side_tables": sides})
+    focus = {find_column(name, frame): value for name, value in problem.focus.items()}
+    exact = {**roles, "exclude": exclude, "focus": focus, "side_tables": sides}
+    return problem.model_copy(update=exact)
 
 
 def _parse_text_dates(X: pd.DataFrame, problem: Problem) -> dict[str, str]:
@@ -169,10 +188,9 @@ def _layout(X: pd.DataFrame, problem: Problem) -> Layout:
         kind_of(X[problem.time]) not in ("date", "number") or X[problem.time].hasnans
     ):
         raise InputError(f"The time column {problem.time!r} needs a date or a number in every row.")
-    for name, least in ((problem.group, MIN_GROUPS), (problem.time, MIN_MOMENTS)):
-        if problem.target and name and name == (problem.time or problem.group):
-            if (count := X[name].nunique()) < least:
-                raise InputError(f"{name!r} has {count} values; splitting by it takes {least}.")
+    split, least = problem.time or problem.group, MIN_MOMENTS if problem.time else MIN_GROUPS
+    if problem.target and split and (count := X[split].nunique()) < least:
+        raise InputError(f"{split!r} has {count} values; splitting by it takes {least}.")
     return Layout(groups=groups, times=times)
 
 

@@ -56,11 +56,11 @@ class Evaluator:
         return side_by_side(lambda fold: self.run(stages, fold), range(len(self.folds)))
 
     def fit(self, part: Part, fold: int) -> FoldResult:
-        goal, rows = self.data.goal, self.folds[fold].train
+        goal = self.data.goal
         try:
             encoded = self._encode(part, fold)
             train, valid = (model_input(encoded, side) for side in (0, 1))
-            model = goal.judge.fit(train, goal.target.values[rows], self._weights(rows), cores())
+            model = goal.judge.fit(train, *self._labels(part, fold), part.params, cores())
             prediction = goal.judge.predict(model, valid)
         except Exception as error:  # The user's model can raise anything.
             message = f"The model could not use the columns: {type(error).__name__}: {error}"
@@ -118,6 +118,16 @@ class Evaluator:
         buckets[rows] = parts
         return buckets, len(distinct)
 
+    def _labels(self, part: Part, fold: int) -> tuple[np.ndarray, np.ndarray | None]:
+        """Labels and weights of the training rows. A synthetic row has the mean weight."""
+        target, rows = self.data.goal.target, self.folds[fold].train
+        y, weights, new = target.values[rows], self._weights(rows), part.new_labels
+        if new is None:
+            return y, weights
+        codes = pd.Index(target.labels).get_indexer(new) if target.task == "multiclass" else new
+        y = np.append(y, np.asarray(codes, dtype=y.dtype))
+        return y, None if weights is None else np.append(weights, np.full(len(new), weights.mean()))
+
     def _weights(self, rows: np.ndarray) -> np.ndarray | None:
         weights = self.data.goal.weights
         return None if weights is None else weights[rows]
@@ -126,6 +136,8 @@ class Evaluator:
         """Encode what the stages changed, and reuse the fold's encoding of the other columns."""
         names = [name for name in part.train if name not in self.data.setup.hidden]
         inputs = self.stages.part([], fold)
+        if part.new_labels is not None:
+            return self._encode_columns(part, names)
         known = self._encoded_inputs.get(
             fold, lambda: self._encode_columns(inputs, list(inputs.train))
         )

@@ -42,31 +42,48 @@ class Judge:
     labels: np.ndarray | None
     description: str
 
-    def fit(self, X: pd.DataFrame, y: np.ndarray, weights: np.ndarray | None, threads: int) -> Any:
+    @property
+    def estimator(self) -> Any:
+        """The last step, which is the one that sem_choose tunes."""
+        return _last_step(self.head)[0]
+
+    def fit(
+        self,
+        X: pd.DataFrame,
+        y: np.ndarray,
+        weights: np.ndarray | None,
+        params: dict[str, Any],
+        threads: int,
+    ) -> Any:
         model = clone(self.head)
-        final, prefix = model, ""
-        while isinstance(final, Pipeline):
-            prefix, final = f"{prefix}{final.steps[-1][0]}__", final[-1]
+        final, prefix = _last_step(model)
+        final.set_params(**params)
         if type(final).__module__.startswith("lightgbm") and final.n_jobs is None:
             final.set_params(n_jobs=min(threads, 1 + X.size // CELLS_PER_THREAD))
         extra = {} if weights is None else {f"{prefix}sample_weight": weights}
         return model.fit(X, y if self.labels is None else self.labels[y], **extra)
 
-    def predict(self, model: Any, X: pd.DataFrame) -> Prediction:
+    def predict(self, model: Any, X: Any) -> Prediction:
         if self.labels is None:
             return Prediction(np.ravel(model.predict(X)).astype(float))
-        codes = pd.Index(self.labels).get_indexer(model.classes_)
-        scores = np.zeros((len(X), len(self.labels)))
+        codes = self._codes(model.classes_)
+
         if hasattr(model, "predict_proba"):
-            scores[:, codes] = model.predict_proba(X)[:, : len(codes)]
+            found = np.asarray(model.predict_proba(X))[:, : len(codes)]
         else:
             margins = model.decision_function(X)
-            both = np.column_stack([0 * margins, margins]) if margins.ndim == 1 else margins
-            scores[:, codes] = softmax(both, axis=1)
+            found = softmax(np.c_[0 * margins, margins] if margins.ndim == 1 else margins, axis=1)
+        scores = np.zeros((len(found), len(self.labels)))
+        scores[:, codes] = found
         if type(model).__module__.startswith("lightgbm"):
             return Prediction(scores, scores.argmax(axis=1))
         # Another model may have a threshold of its own.
-        return Prediction(scores, pd.Index(self.labels).get_indexer(model.predict(X)))
+        return Prediction(scores, self._codes(model.predict(X)))
+
+    def _codes(self, labels: Any) -> np.ndarray:
+        known = pd.Index(self.labels)
+        given = pd.Index(np.ravel(labels))
+        return known.get_indexer(given.astype("str") if known.dtype == "str" else given)
 
 
 def choose_judge(
@@ -89,6 +106,13 @@ def choose_judge(
 
     pipeline = _seeded(tabular_pipeline(model))
     return Judge(pipeline[0], pipeline[1:], labels, f"{described}, in skrub.tabular_pipeline")
+
+
+def _last_step(model: Any) -> tuple[Any, str]:
+    prefix = ""
+    while isinstance(model, Pipeline):
+        prefix, model = f"{prefix}{model.steps[-1][0]}__", model[-1]
+    return model, prefix
 
 
 def _named(name: str, params: dict[str, Any], task: Task) -> Any:

@@ -27,9 +27,14 @@ class Entrant:
     def score(self) -> Score:
         return total(self.results)
 
+    @property
+    def standing(self) -> tuple[int, float]:
+        """Orders entrants: by how far they got, then by score."""
+        return (0, 0.0) if self.error else (len(self.results), self.score.value)
+
 
 def race(
-    runs: Sequence[Callable[[int], FoldResult]], folds: int, rival: Score, progress: Progress
+    runs: Sequence[Callable[[int], FoldResult]], folds: int, rival: Score | None, progress: Progress
 ) -> list[Entrant]:
     """Run each candidate on each fold, unless it falls clearly behind `rival` or another one."""
     entrants = [Entrant(run) for run in runs]
@@ -53,7 +58,8 @@ def race(
             leader = max((entrant.score for entrant in running), key=lambda score: score.value)
             for entrant in running:
                 entrant.stopped = any(
-                    entrant.score.gain_over(other, STOP_ALPHA).high < 0 for other in (rival, leader)
+                    entrant.score.gain_over(other, STOP_ALPHA).high < 0
+                    for other in (rival or leader, leader)
                 )
     return entrants
 

@@ -4,15 +4,17 @@ import threading
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import pandas as pd
 
 from sem_tools.caching import Memo
 from sem_tools.errors import ProgramError
-from sem_tools.operators import Operator
+from sem_tools.operators import Augment, Operator
+from sem_tools.operators.augment import invalid_cells
 from sem_tools.programs.consistency import check_transform, checked_prepare
 from sem_tools.programs.program import Program
-from sem_tools.programs.runner import Fitted, Runner, RunningStep
+from sem_tools.programs.runner import Fitted, Runner, RunningStep, needs_sandbox
 from sem_tools.programs.runtime import with_columns
 from sem_tools.scoring.dataset import Dataset
 from sem_tools.tables.columns import listed
@@ -36,6 +38,12 @@ class Part:
     reasons: dict[str, str] = field(default_factory=dict)
     """The columns that stages added or replaced."""
     seconds: float = 0.0
+    new_labels: pd.Series | None = None
+    """The labels of the synthetic rows that end `train`."""
+    params: dict[str, Any] = field(default_factory=dict)
+
+    def rows(self) -> pd.DataFrame:
+        return pd.concat([self.train, self.valid], ignore_index=True)
 
     def after(self, fitted: Fitted) -> "Part":
         reasons = {**self.reasons, **fitted.features}
@@ -60,7 +68,7 @@ class Stages:
             return self._inputs.get(fold, lambda: self._input(self.folds[fold]))
         key = (fold, *((repr(s.operator), s.program.source) for s in stages))
         return self._parts.get(
-            key, lambda: self._run(stages[-1], self.part(stages[:-1], fold), fold)
+            key, lambda: self.run(stages[-1], self.part(stages[:-1], fold), fold)
         )
 
     def _input(self, fold: Fold) -> Part:
@@ -69,22 +77,44 @@ class Stages:
         )
         return Part(train, valid)
 
-    def _run(self, stage: Stage, part: Part, fold: int) -> Part:
+    def run(self, stage: Stage, part: Part, fold: int) -> Part:
+        step = RunningStep(stage.program, self.runner, self.data.clocks)
+        if stage.operator.returns == "parameters":
+            return replace(part, params={**part.params, **step.params})
+        if isinstance(stage.operator, Augment):
+            return self._add_rows(stage.operator, step, part, fold)
+        return self._change_columns(stage.operator, step, part, fold)
+
+    def _add_rows(self, operator: Augment, step: RunningStep, part: Part, fold: int) -> Part:
+        real, started = self.folds[fold].train, time.perf_counter()
+        training, df = self.data.training(real), part.train[: len(real)]
+        rows, labels = step.new_rows(df, training)
+        operator.check_rows(df, rows)
+        if training.y is not None:
+            classes = self.data.setup.classes
+            if (~labels.isin(training.y) if classes else invalid_cells(training.y, labels)).any():
+                raise ProgramError(
+                    "Every new label must be a class, or lie in the range, that y has."
+                )
+            labels = pd.concat([part.new_labels, labels])
+        train = pd.concat([part.train, rows], ignore_index=True)
+        seconds = part.seconds + time.perf_counter() - started
+        return replace(part, train=train, new_labels=labels, seconds=seconds)
+
+    def _change_columns(self, operator: Operator, step: RunningStep, part: Part, fold: int) -> Part:
         data, started = self.data, time.perf_counter()
-        stage.operator.check_source(stage.program)
-        step = RunningStep(stage.program, self.runner, data.clocks)
         train, valid = part.train, part.valid
         if step.has_prepare:
-            both = pd.concat([train, valid], ignore_index=True)
-            prepared = self._prepared.get(stage.program.source, _Prepared)
+            both = part.rows()
+            prepared = self._prepared.get(step.program.source, _Prepared)
             both = with_columns(both, prepared.columns(step, both))
             train, valid = both[: len(train)], both[len(train) :].reset_index(drop=True)
-        probing = fold == 0 and "transform" in stage.program.functions()
+        probing = fold == 0 and operator.row_wise and needs_sandbox(step.program)
         training = data.training(self.folds[fold].train)
         fitted = step.fit(train, training, data.tables, [valid], keep_state=probing)
         seconds = time.perf_counter() - started
         for df, columns in ((part.train, fitted.train), (part.valid, fitted.batches[0])):
-            stage.operator.check_output(df, columns, fitted.drop)
+            operator.check_output(df, columns, fitted.drop)
         self._check_names(fitted)
         if probing:
             when = data.problem.time

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 def control_gain(study: "Study") -> Gain | None:
     def compute() -> dict[str, float] | None:
         control, baseline = control_score(study.evaluator), study.trials()[0].score
-        return control and baseline and control.gain_over(baseline).model_dump()
+        return control.gain_over(baseline).model_dump() if control and baseline else None
 
     stored = study.records.fact("control", compute)
     return stored and Gain(**stored)
@@ -24,7 +24,7 @@ def control_gain(study: "Study") -> Gain | None:
 def builtin_proposal(study: "Study", operator: GenFeatures, progress: Progress) -> Proposal | None:
     def compute() -> dict[str, object] | None:
         found = propose_features(study.evaluator, operator.k, study.giveaways(), progress)
-        return found and found.model_dump()
+        return found.model_dump() if found else None
 
     stored = study.records.fact(f"builtin features {operator.k}", compute)
     return stored and Proposal(**stored)

@@ -2,37 +2,49 @@
 
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from functools import cached_property, partial
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
-import pandas as pd
 
 from sem_tools.authors.builtin.recipes import is_template
-from sem_tools.errors import InputError
-from sem_tools.operators import Operator
+from sem_tools.errors import InputError, ProgramError
+from sem_tools.operators import Inputs, Operator
 from sem_tools.problem import Problem
 from sem_tools.programs.program import Program
 from sem_tools.programs.runner import Runner
 from sem_tools.programs.transformer import ProgramTransformer
 from sem_tools.progress import Progress
 from sem_tools.scoring.dataset import Dataset
-from sem_tools.scoring.diagnostics import diagnose
 from sem_tools.scoring.evaluator import Evaluator, total
 from sem_tools.scoring.leaks import giveaway_columns, giveaway_warning
-from sem_tools.scoring.racing import Entrant, race
 from sem_tools.scoring.stages import Stage
 from sem_tools.store import Store
-from sem_tools.study.brief import Brief, write_brief
+from sem_tools.study.brief import Brief, write_prefix
+from sem_tools.study.history import write_history
 from sem_tools.study.records import Records
-from sem_tools.study.trial import BUILT_IN, Trial
+from sem_tools.study.trial import BASELINE, BUILT_IN, Trial
+from sem_tools.study.trying import failed, try_drafts
 from sem_tools.tables.columns import listed
 from sem_tools.tables.seals import Seals
+from sem_tools.tables.splits import Fold
 
 MAX_SEARCH_ROWS = 100_000
 
 
+@dataclass(frozen=True)
+class Submission:
+    program: Program
+    operator: str
+    parent: Trial
+    step: str | None = None
+
+
 class Study:
+    plain_table = True
+    """False where a DataOps pipeline stands between the table and the model."""
+
     def __init__(
         self, id: str, problem: Problem, bind: Callable[[], Dataset], store: Store, runner: Runner
     ) -> None:
@@ -68,9 +80,13 @@ class Study:
         seed = self.problem.seed
         if len(rows) > MAX_SEARCH_ROWS:
             rows = np.sort(np.random.default_rng(seed).choice(rows, MAX_SEARCH_ROWS, replace=False))
-        return Evaluator(
-            self.data, self.data.layout.folds(rows, self.problem.folds, seed), self.runner
-        )
+        folds = self.data.layout.folds(rows, self.problem.folds, seed)
+        if len(folds) < 2:
+            raise InputError("There are too few rows to check a program on.")
+        return self.evaluator_for(folds)
+
+    def evaluator_for(self, folds: Sequence[Fold]) -> Evaluator:
+        return Evaluator(self.data, self.data.focused(folds), self.runner)
 
     def open_training_rows(self) -> None:
         """Record that an author with a memory is about to learn from the training rows."""
@@ -122,22 +138,30 @@ class Study:
             raise InputError(f"Trial {id} failed; choose one that ran.")
         return trials[id]
 
+    def duties(self) -> set[str]:
+        """The operators whose results the user wants whatever the score."""
+        unscored = self.problem.target is None
+        return {name for name, op in self.records.operators().items() if op.is_duty or unscored}
+
+    def ranked(self) -> list[Trial]:
+        """The sound trials, best first: by duties done, then by score."""
+        trials = self.trials()
+        baseline, duties = trials[BASELINE], self.duties()
+
+        def standing(trial: Trial) -> tuple[int, bool, float, int]:
+            done, order = len(duties & set(trial.programs)), -trial.id if trial.score else trial.id
+            return done, trial.status != "stopped", trial.merit(baseline), order
+
+        return sorted((t for t in trials if t.status != "failed"), key=standing, reverse=True)
+
     def best(self) -> Trial:
-        """The best-scoring trial, which may be the baseline; with no target, the latest sound one."""
-        sound = [trial for trial in self.trials() if trial.status != "failed"]
-        return sound[-1] if self.problem.target is None else max(sound, key=lambda t: t.value)
+        """The first of `ranked`, which may be the baseline."""
+        return self.ranked()[0]
 
     def candidate(self) -> Trial:
         """The best trial that has a program, even if it is behind the baseline."""
-        if (best := self.best()).programs:
-            return best
-        baseline = best.score
-        gains = {
-            trial.id: trial.score.gain_over(baseline).value
-            for trial in self.trials()[1:]
-            if trial.score and baseline
-        }
-        return self.trial(max(gains, key=gains.__getitem__)) if gains else best
+        ranked = self.ranked()
+        return next((trial for trial in ranked if trial.programs), ranked[0])
 
     def stages(self, programs: Mapping[str, Program], before: str | None = None) -> list[Stage]:
         """The programs in their operators' order, up to the operator called `before`."""
@@ -149,38 +173,57 @@ class Study:
                 stages.append(Stage(operator, programs[name]))
         return stages
 
-    def input_of(self, operator: str | None, parent: Trial) -> pd.DataFrame:
+    def inputs(self, operator: str | None, parent: Trial | None) -> Inputs:
         """Training rows as they reach an operator; for None, as they leave the last."""
-        part = self.evaluator.stages.part(self.stages(parent.programs, before=operator), 0)
-        return pd.concat([part.train, part.valid], ignore_index=True)
+        stages = self.stages(parent.programs if parent else {}, before=operator)
+        stages = [stage for stage in stages if stage.operator.returns == "columns"]
+        df = self.data.X.iloc[self.training_rows].reset_index(drop=True)
+        if stages:
+            df = self.evaluator.stages.part(stages, 0).rows()
+        goal = self.data.optional_goal
+        return Inputs(df, self.data.tables, goal and goal.judge.estimator)
 
     def add(self, operator: Operator) -> str:
         """Append an operator unless the study has it already, and return its name."""
-        if operator not in self.records.operators().values():
-            df = self.input_of(None, self.best()) if self.records.trials() else self.data.X
-            operator = operator.bound(df, self.data.tables)
-        return self.records.add_operator(operator)
+        known = self.records.operators()
+        for name, earlier in known.items():
+            with suppress(InputError):
+                same_kind = earlier.tool == operator.tool
+                if same_kind and operator.bound(self.inputs(name, self.best())) == earlier:
+                    return self.records.add_operator(earlier)
+        return self.records.add_operator(
+            operator.bound(self.inputs(None, self.best() if known else None))
+        )
 
     def operator_name(self, name: str | None) -> str:
-        """Check a name; None stands for the operator that was added last."""
-        names = list(self.records.operators())
-        if not names:
+        """Check a name; None stands for the operator that was called last."""
+        names, name = list(self.records.operators()), name or self.records.latest_operator()
+        if name is None:
             raise InputError("This study has no operator yet; call one, such as sem_gen_features.")
-        if name is not None and name not in names:
+        if name not in names:
             raise InputError(f"This study has no operator {name!r}; it has {listed(names)}.")
-        return name or names[-1]
+        return name
 
     def ask(
         self,
         operator: str | None = None,
         parent: int | None = None,
         progress: Progress | None = None,
+        inspirations: Sequence[int] = (),
+        remember: bool = True,
     ) -> Brief:
         """A brief for the next program of `operator`, building on `parent` or on the best trial."""
         with self.working(progress) as progress:
             name = self.operator_name(operator)
             self.open_training_rows()
-            return write_brief(self, name, self._parent(parent), progress)
+            base, others = self.parent(parent), [self.trial(id) for id in inspirations]
+            prefix = write_prefix(self, name, base, progress)
+            history = (
+                write_history(self, name, base, others, len(prefix))
+                if remember
+                else "# So far\nStart afresh."
+            )
+            return Brief(name, base.id, prefix, history)
 
     def tell(
         self,
@@ -192,61 +235,64 @@ class Study:
     ) -> list[Trial]:
         """Check, score and record programs. One that was scored before gets its earlier trial."""
         with self.working(progress) as progress:
-            name, base = self.operator_name(operator), self._parent(parent)
+            name, base = self.operator_name(operator), self.parent(parent)
             given = [Program(source=p) if isinstance(p, str) else p for p in programs]
-            if author != BUILT_IN or not all(map(is_template, given)):
+            return self.tell_all([Submission(p, name, base) for p in given], author, progress)
+
+    def tell_all(
+        self,
+        submissions: Sequence[Submission],
+        author: str,
+        progress: Progress,
+        explain_all: bool = True,
+    ) -> list[Trial]:
+        """Like `tell`, for programs of different operators and parents, raced together."""
+        with self.working(progress):
+            if author != BUILT_IN or not all(is_template(s.program) for s in submissions):
                 self.open_training_rows()
-            drafts = [
-                Trial(
-                    parent=base.id,
-                    operator=name,
-                    author=author,
-                    programs={**base.programs, name: p},
-                )
-                for p in given
-            ]
-            known = {_key(t): t for t in self.trials() if t.status != "failed"}
-            fresh = {_key(d): d for d in drafts if _key(d) not in known}
+            groups = [self._drafts(submission, author) for submission in submissions]
+            steps = {submission.step for submission in submissions} - {None}
+            known = {t.key: t for t in self.trials() if t.status != "failed" or t.step in steps}
+            fresh = {g[0].key: g for g in groups if not any(draft.key in known for draft in g)}
             progress.say(f"Checking and scoring {len(fresh)} program(s)")
-            for key, trial in zip(fresh, self._try(list(fresh.values()), progress), strict=True):
-                known[key] = self.records.add_trial(trial)
-            return [known[_key(draft)] for draft in drafts]
+            runnable = [group for group in fresh.values() if group[0].error is None]
+            tried = iter(try_drafts(self, runnable, progress, explain_all))
+            for key, group in fresh.items():
+                known[key] = self.records.add_trial(group[0] if group[0].error else next(tried))
+            return [next(known[d.key] for d in group if d.key in known) for group in groups]
 
     def transformer(self, trial: Trial) -> ProgramTransformer:
         """An unfitted transformer that replays a trial."""
         programs = [stage.program for stage in self.stages(trial.programs)]
         data = self.data
-        return ProgramTransformer(
-            programs, data.setup_for(programs), data.clocks, data.tables or None
-        )
+        setup = data.setup_for(programs)
+        tables = {name: data.tables[name] for name in setup.side_tables} or None
+        return ProgramTransformer(programs, setup, data.clocks, tables, self.runner.settings)
 
-    def _parent(self, id: int | None) -> Trial:
+    def parent(self, id: int | None) -> Trial:
         return self.best() if id is None else self.trial(id)
 
-    def _try(self, drafts: list[Trial], progress: Progress) -> Iterator[Trial]:
-        rival = self.best().score
-        assert rival is not None
-        runs = [partial(self.evaluator.run, self.stages(draft.programs)) for draft in drafts]
-        entrants = race(runs, len(self.evaluator.folds), rival, progress)
-        for draft, entrant in zip(drafts, entrants, strict=True):
-            yield self._finished(draft, entrant)
+    def _drafts(self, submission: Submission, author: str) -> list[Trial]:
+        """A draft for each runnable program that a submission stands for, or one that failed."""
+        name, parent = submission.operator, submission.parent
 
-    def _finished(self, draft: Trial, entrant: Entrant) -> Trial:
-        if entrant.error:
-            return draft.model_copy(update={"status": "failed", "error": str(entrant.error)})
-        part = entrant.results[0].part
-        confined = not all(map(is_template, draft.programs.values()))
-        outcome = {
-            "status": "stopped" if entrant.stopped else "scored",
-            "score": entrant.score,
-            "features": part.reasons,
-            "dropped": [name for name in self.data.X if name not in part.train],
-            "diagnostics": diagnose(self.evaluator, entrant.results),
-            "seconds": min(result.part.seconds for result in entrant.results),
-            "ran_in": self.runner.open_sandbox().backend if confined else "process",
-        }
-        return draft.model_copy(update=outcome)
+        def draft(program: Program) -> Trial:
+            programs = {**parent.programs, name: program}
+            return Trial(
+                parent=parent.id,
+                step=submission.step,
+                operator=name,
+                author=author,
+                programs=programs,
+                measures=parent.measures,
+            )
 
-
-def _key(trial: Trial) -> frozenset[tuple[str, str]]:
-    return frozenset(trial.digests.items())
+        if is_template(submission.program) or not self.plain_table:  # A step completes its own.
+            return [draft(submission.program)]
+        operator = self.records.operators()[name]
+        try:
+            return list(
+                map(draft, operator.completed(submission.program, self.inputs(name, parent)))
+            )
+        except ProgramError as error:
+            return [failed(draft(submission.program), error)]

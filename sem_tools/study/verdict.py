@@ -80,7 +80,7 @@ class Verdict(BaseModel):
         if control := self.additive_control:
             lines.append(f"One additive score in place of all columns gains {control.gain:+.3g}.")
             if control.explains_gain:
-                lines[-1] += " That explains most of the gain: the model was overfitting."
+                lines[-1] += " That explains most of the gain."
         return lines
 
 
@@ -88,6 +88,7 @@ def judge(
     study: Study, trial: Trial, progress: Progress | None = None, search: Search | None = None
 ) -> Verdict:
     """The verdict on `trial`. With outer folds, `search` repeats what found it, on given rows."""
+    study.data.goal  # noqa: B018 (raises if there is no target)
     with study.working(progress) as progress:
         if stored := stored_verdict(study, trial):
             return stored
@@ -139,14 +140,14 @@ def _held_out(study: Study) -> Evaluator:
     data = study.data
     if study.problem.judged_by == "outer_folds":
         folds = data.layout.folds(study.training_rows, OUTER_FOLDS, OUTER_SEED)
-        return Evaluator(data, folds, study.runner)
+        return study.evaluator_for(folds)
     rows = np.flatnonzero(study.sealed & data.usable & ~study.seals.opened())
     if len(rows) < MIN_JUDGED_ROWS:
         raise InputError(
             f"Only {len(rows)} sealed rows of this table were never shown to an author, "
             "which is too few for a verdict; fresh rows are needed."
         )
-    return Evaluator(data, [Fold(study.training_rows, rows)], study.runner)
+    return study.evaluator_for([Fold(study.training_rows, rows)])
 
 
 def _record(study: Study, trial: Trial, decide: Callable[[int | None], Verdict]) -> Verdict:
@@ -191,8 +192,9 @@ def _decide(
         error_removed=metric.error_removed(gain.value, baseline.value),
         constant=metric.shown(constant.value),
         beats_constant=beats_constant,
-        additive_control=control
-        and Control(
+        additive_control=None
+        if control is None
+        else Control(
             score=metric.shown(control.value),
             gain=control.value - baseline.value,
             explains_gain=0 < EXPLAINED_SHARE * gain.value <= control.value - baseline.value,

@@ -83,14 +83,15 @@ def _read_delimited(path: Path, options: ReadOptions) -> Reading:
     with tempfile.TemporaryDirectory() as folder, duckdb.connect() as db:
         copy = Path(folder, "table.csv")
         encoding = _copy_as_utf8(path, copy, options.encoding)
-        dialect = """header = false, all_varchar = true, comment = '', quote = '"', escape = '"'"""
-        sniff = f"SELECT Delimiter, len(Columns) FROM sniff_csv(?, {dialect}, ignore_errors = true)"
+        dialect = """header = false, null_padding = true, parallel = false, comment = '',
+                     quote = '"', escape = '"'"""
+        sniff = f"SELECT Delimiter, len(Columns) FROM sniff_csv(?, {dialect}, all_varchar = true)"
         ((separator, width),) = db.execute(sniff, [str(copy)]).fetchall()
         check_width(width)
-        # Left to itself, DuckDB would skip the rows that do not fit, without a word.
-        every_row = "sep = ?, skip = 0, null_padding = true, parallel = false"
-        cells = db.sql(f"FROM read_csv(?, {dialect}, {every_row})", params=[str(copy), separator])
-        grid = cells.to_arrow_table().to_pandas()
+        # Left to detect by itself, DuckDB would skip leading rows that do not fit, without a word.
+        read = f"FROM read_csv(?, {dialect}, auto_detect = false, sep = ?, columns = ?)"
+        columns = {f"c{place}": "VARCHAR" for place in range(width)}
+        grid = db.sql(read, params=[str(copy), separator, columns]).to_arrow_table().to_pandas()
     reading = _from_grid(grid, options, separator)
     if not encoding.startswith("utf"):
         reading.notes.append(

@@ -14,6 +14,8 @@ class TableRecord(BaseModel):
     name: str
     root: str
     """The table that this one was derived from, row for row, and whose seal it shares."""
+    media_folder: str | None = None
+    """Where the image or audio files that it names may lie."""
     notes: list[str] = []
     date_formats: dict[str, str] = {}
 

@@ -1,7 +1,9 @@
 """The typed tools that MCP, LangChain and the command render."""
 
 from sem_tools.tools.operators import OPERATOR_TOOLS
+from sem_tools.tools.search import optimize
 from sem_tools.tools.studies import (
+    apply,
     define_problem,
     export,
     get_verdict,
@@ -20,8 +22,10 @@ TOOLS = [
     *OPERATOR_TOOLS,
     submit_programs,
     show_study,
+    optimize,
     improve,
     get_verdict,
+    apply,
     export,
 ]
 

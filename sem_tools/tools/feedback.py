@@ -1,7 +1,7 @@
 """What an author is told about its trials."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel
 
@@ -25,6 +25,9 @@ class Feedback(BaseModel):
     train_gap: float | None = None
     lost_if_shuffled: dict[str, float] = {}
     worst_slices: list[str] = []
+    measures: dict[str, float] = {}
+    params: dict[str, Any] = {}
+    preview: list[str] = []
     ran_in: str | None = None
 
 
@@ -42,10 +45,12 @@ def report_trials(study: "Study", trials: Sequence["Trial"], earlier_best: "Tria
         entry.worst_slices = entry.worst_slices if entry is leader else []
     if all(trial.error for trial in trials):
         advice = "Mend the error and call submit_programs again."
+    elif study.problem.target is None:
+        advice = "The preview is of unsealed rows. Submit better programs, or call apply."
     else:
         advice = (
-            "Gains are cross-validated on training rows; 'stopped' means clearly behind after a few "
-            "folds. Submit improved whole programs, or finish with get_verdict and export."
+            "Gains are cross-validated on training rows; 'stopped' means clearly behind. "
+            "Submit improved whole programs, or finish with get_verdict and export."
         )
     return Trials(trials=told, best_trial=study.best().id, next=advice)
 
@@ -54,6 +59,8 @@ def feedback(study: "Study", trial: "Trial", best: "Trial", room: int) -> Feedba
     from sem_tools.tables.profile import within
 
     entry = Feedback(trial=trial.id, status=trial.status, ran_in=trial.ran_in)
+    entry.measures, entry.params = trial.measures, trial.params
+    entry.preview = within(trial.preview, room * 2 // 3)
     entry.error = trial.error and trial.error[:room]
     if trial.score and best.score and (baseline := study.trials()[0].score):
         gain = trial.score.gain_over(baseline)

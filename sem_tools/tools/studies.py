@@ -4,12 +4,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import BaseModel, Field
 
+from sem_tools.errors import InputError
 from sem_tools.problem import Problem, SideTable, Task
 from sem_tools.tools.feedback import Trials, report_trials
 from sem_tools.tools.tool import REPLY_CHARACTERS, Call, tool
 
 if TYPE_CHECKING:
     from sem_tools.export.result import Result
+    from sem_tools.study.study import Study
+    from sem_tools.study.trial import Trial
 
 MAX_PROGRAMS = 6
 
@@ -41,6 +44,12 @@ class Judged(BaseModel):
 class Exported(BaseModel):
     files: list[str]
     summary: str
+
+
+class Applied(BaseModel):
+    table: str | None = None
+    files: list[str] = []
+    lines: list[str]
 
 
 class Shown(BaseModel):
@@ -93,7 +102,7 @@ def submit_programs(
         list[str],
         Field(min_length=1, max_length=MAX_PROGRAMS, description="Rival whole Python programs"),
     ],
-    operator: Annotated[str | None, Field(description="Default: the one added last")] = None,
+    operator: Annotated[str | None, Field(description="Default: the one called last")] = None,
     parent: Annotated[int | None, Field(description="Trial to build on; default the best")] = None,
 ) -> Trials:
     """Run programs in the sandbox, check them, and score each on the same folds as the baseline.
@@ -113,13 +122,13 @@ def show_study(
     trial: Annotated[int | None, Field(description="Show this trial's code instead")] = None,
 ) -> Shown:
     """List a study's trials, best first, or show one trial's programs."""
-    from sem_tools.study.brief import summarise
+    from sem_tools.study.history import summarise
     from sem_tools.tables.profile import within
 
     opened = call.workspace.study(study)
     if trial is None:
-        trials = opened.trials()
-        lines = [summarise(t, trials[0]) for t in sorted(trials, key=lambda t: -t.value)]
+        baseline = opened.trial(0)
+        lines = [summarise(t, baseline) for t in opened.ranked()]
     else:
         programs = opened.trial(trial).programs.items()
         lines = [line for n, p in programs for line in (f"# {n}", *p.source.splitlines())]
@@ -153,12 +162,49 @@ def export(
     """Write features.py (a standalone scikit-learn transformer), result.json and report.html.
     Judges the trial first if that has not been done. Never overwrites a file.
     """
-    from sem_tools.export.result import FILES, output_folder
+    from sem_tools.export.result import FILES, export_unscored, output_folder
 
     path = output_folder(call.workspace.resolve(folder or output_folder(None)))
+    if (opened := call.workspace.study(study)).problem.target is None:
+        export_unscored(opened, _chosen(opened, trial), path)
+        return Exported(
+            files=[str(path / FILES[0])], summary="With no target, there is no verdict."
+        )
     result = _result(call, study, trial)
     result.export(path)
     return Exported(files=[str(path / name) for name in FILES], summary=_judged(result).summary)
+
+
+@tool()
+def apply(
+    call: Call,
+    study: str,
+    out: Annotated[str | None, Field(description="New .csv, .tsv or .parquet file")] = None,
+    table: Annotated[str | None, Field(description="Default: the study's own")] = None,
+    trial: TrialChoice = None,
+) -> Applied:
+    """Replay a trial's programs on every row of a table, with no model call. Returns the new
+    table's id and a short before and after; `out` also gets a list of every changed cell.
+    """
+    from sem_tools.study import applying
+
+    opened, path = call.workspace.study(study), call.workspace.resolve(out) if out else None
+    if path:
+        applying.check_output_paths(path)
+    with opened.working(call.progress):
+        chosen, source = _chosen(opened, trial), call.workspace.table(table or opened.problem.table)
+        if not chosen.programs:
+            raise InputError("This study has no working program yet; call submit_programs first.")
+        frame, accuracy = applying.applied(opened, chosen, source), []
+        if source.id == opened.problem.table:
+            frame = applying.with_synthetic_rows(opened, chosen, frame)
+            accuracy = applying.sealed_accuracy(opened, chosen)
+    written = applying.write_result(call.workspace, source, frame, path)
+    return Applied(table=written.table, files=written.files, lines=[*accuracy, *written.lines])
+
+
+def _chosen(study: "Study", trial: int | None) -> "Trial":
+    return study.candidate() if trial is None else study.trial(trial)
 
 
 def _result(call: Call, study: str, trial: int | None) -> "Result":
@@ -166,7 +212,7 @@ def _result(call: Call, study: str, trial: int | None) -> "Result":
     from sem_tools.study.verdict import judge
 
     opened = call.workspace.study(study)
-    chosen = opened.candidate() if trial is None else opened.trial(trial)
+    chosen = _chosen(opened, trial)
     return Result(opened, chosen, judge(opened, chosen, call.progress))
 
 

@@ -45,7 +45,7 @@ def test_claude_backs_off_writes_and_repairs(monkeypatch):
 
 
 def test_it_gives_up_after_five_attempts(monkeypatch):
-    with pytest.raises(AuthorError, match="after 5 attempts.*refused"):
+    with pytest.raises(AuthorError, match=r"after 5 attempts.*refusal"):
         generate(monkeypatch, [claude_says({"source": PRODUCT}, "refusal")] * 5)
 
 

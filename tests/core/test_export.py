@@ -15,7 +15,7 @@ from sklearn.pipeline import make_pipeline
 from support import PRODUCT, QUICK, churn, feature, imported, study_of
 
 from sem_tools import InputError, Result, SideTable, default_model
-from sem_tools.authors.builtin import recipes
+from sem_tools.authors.builtin import recipes, templates
 from sem_tools.export.module import render_module
 from sem_tools.export.renaming import renamed
 from sem_tools.operators import GenFeatures
@@ -166,7 +166,7 @@ out = f(k=10), f(), C.k, C().h()
 @given(st.text(min_size=1, max_size=12) | st.sampled_from(['"""', "STATE", "a\\", "x\nimport os"]))
 def test_any_column_name_stays_text(name):
     other = name + "2"
-    items = [recipes.Formula(left=name, sign="*", right=other), recipes.Frequency(by=(name,))]
+    items = [templates.Formula(left=name, sign="*", right=other), templates.Frequency(by=(name,))]
     programs = {"sem_gen_features": recipes.program_for(items, [name, other])}
     source = render_module(programs, Setup(inputs=[name, other]), [], [name])
     namespace = {"__name__": __name__ if __name__ in sys.modules else "support"}

@@ -13,10 +13,11 @@ from support import PRODUCT, churn, feature, study_of
 from sem_sandbox import SandboxUnavailable
 from sem_tools import AuthorError, InputError, Problem, ProgramError, SideTable, Workspace
 from sem_tools.authors.authoring import write_program
-from sem_tools.authors.builtin.recipes import Formula, program_for
+from sem_tools.authors.builtin.recipes import program_for
+from sem_tools.authors.builtin.templates import Formula
 from sem_tools.programs.program import Program
-from sem_tools.programs.runner import Runner
 from sem_tools.progress import Progress
+from sem_tools.sandboxes import SandboxSettings
 from sem_tools.study.verdict import ERROR_BUDGET, alpha_of_look, judge
 from sem_tools.tools import Call, profile_table, query
 
@@ -161,7 +162,7 @@ class TestSeal:
         frame.loc[study_of(workspace, frame).sealed, "code"] = "SECRET"
         study = study_of(workspace, frame)
         (trial,) = study.tell([feature("df['code'].astype(int)")])
-        with pytest.raises(ProgramError, match="failed on the sealed rows.*line 6") as caught:
+        with pytest.raises(ProgramError, match=r"failed on the sealed rows.*line 6") as caught:
             judge(study, trial)
         assert "SECRET" not in str(caught.value)
 
@@ -241,10 +242,6 @@ def transform(df):
         assert not (tmp_path / "marker").exists()
 
     def test_with_no_sandbox_authored_code_is_refused(self):
-        def unavailable():
-            raise SandboxUnavailable("Install Docker.")
-
-        study = study_of(Workspace(), churn())
-        study.runner = Runner(unavailable)
+        study = study_of(Workspace(sandbox=SandboxSettings(runtime="no-such-runtime")), churn())
         with pytest.raises(SandboxUnavailable):
             study.tell([PRODUCT])

@@ -12,8 +12,9 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel
 
-from sem_tools.authors.builtin.recipes import Drop, Scorecard, WordScore, program_for
+from sem_tools.authors.builtin.recipes import program_for
 from sem_tools.authors.builtin.screening import Screen
+from sem_tools.authors.builtin.templates import Drop, Scorecard, WordScore
 from sem_tools.authors.builtin.values import Values
 from sem_tools.caching import Memo
 from sem_tools.programs.program import Program
@@ -28,7 +29,7 @@ Plan = tuple[str, ...]
 
 SMALL_TABLE_ROWS = 5000
 ADDING_PLANS: list[Plan] = [("screened",), ("screened", "score")]
-SMALL_TABLE_PLANS: list[Plan] = [("score",), ("bands", "drop_all"), ("score", "drop_weak")]
+SMALL_TABLE_PLANS: list[Plan] = [("score",), ("bands", "drop_all")]
 CONFIRM_ALPHA = 0.2
 SCORED_COLUMNS = 120
 SCORED_CLASSES = 10
@@ -68,15 +69,18 @@ def class_labels(evaluator: Evaluator) -> list[str | None]:
     return [str(label) for label in evaluator.data.setup.classes] if many else [None]
 
 
+def screened_errors(evaluator: Evaluator) -> tuple[np.ndarray, np.ndarray, list[str | None]]:
+    """The validated rows, the baseline's errors on them, and the class that each column is for."""
+    rows, errors = residuals(evaluator, evaluator.run_all([]))
+    worst = np.argsort(-(errors**2).sum(axis=0), kind="stable")[:SCORED_CLASSES]
+    return rows, errors[:, worst], [class_labels(evaluator)[place] for place in worst]
+
+
 class _Search:
     def __init__(self, evaluator: Evaluator, most: int, avoid: Sequence[str]) -> None:
         self.evaluator, self.most, data = evaluator, most, evaluator.data
-        results = evaluator.run_all([])
-        self.baseline = total(results)
-        self.rows, errors = residuals(evaluator, results)
-        commonest = np.argsort(-(errors**2).sum(axis=0), kind="stable")[:SCORED_CLASSES]
-        self.errors = errors[:, commonest]
-        self.labels = [class_labels(evaluator)[place] for place in commonest]
+        self.rows, self.errors, self.labels = screened_errors(evaluator)
+        self.baseline = total(evaluator.run_all([]))
         self.inputs = [name for name in data.X if name not in data.setup.hidden]
         usable = [name for name in self.inputs if name not in avoid]
         self.values = Values(data.X[usable].iloc[self.rows].reset_index(drop=True))
@@ -88,7 +92,7 @@ class _Search:
     def plans(self) -> list[Plan]:
         plans = ADDING_PLANS + (SMALL_TABLE_PLANS if len(self.rows) < SMALL_TABLE_ROWS else [])
         if "text" in self.values.kinds.values():
-            plans += [("words",), ("words", "screened"), ("words", "score", "drop_weak")]
+            plans += [("words",), ("words", "screened"), ("words", "score")]
         return plans
 
     def items(self, plan: Plan, fold: int | None) -> list[Any]:
@@ -132,8 +136,6 @@ class _Search:
             return [WordScore(column=c, label=label) for c in columns for label in self.labels]
         if family == "drop_all":
             return [Drop(columns=tuple(self.inputs))]
-        if family == "drop_weak":
-            return [Drop(columns=tuple(name for name in ranked[len(ranked) // 4 + 1 :]))]
         scored = [name for name in ranked if kinds[name] in ("number", "category")]
         columns = [name for name in self.inputs if name in scored[:SCORED_COLUMNS]]
         bands = round(len(rows) ** (1 / 3)) + 2 if family == "bands" else None
@@ -143,7 +145,7 @@ class _Search:
 
     def _seen(self, fold: int | None) -> np.ndarray:
         """Positions in `self.rows` that a proposal for `fold` may learn from."""
-        hidden = [] if fold is None else self.evaluator.folds[fold].valid
+        hidden = self.rows[:0] if fold is None else self.evaluator.folds[fold].valid
         return np.flatnonzero(~np.isin(self.rows, hidden))
 
     def _importance(self, rows: np.ndarray) -> pd.Series:

@@ -5,8 +5,8 @@ from itertools import combinations
 
 import numpy as np
 
-from sem_tools.authors.builtin import recipes
-from sem_tools.authors.builtin.recipes import Formula, Template
+from sem_tools.authors.builtin import templates
+from sem_tools.authors.builtin.templates import Formula, Template
 from sem_tools.authors.builtin.values import Values
 
 NUMBERS, KEYS, EXTENDED, FINALISTS = 12, 10, 6, 40
@@ -29,10 +29,15 @@ class Screen:
         pairs = self._best(_pairs(numbers), FINALISTS)
         longer = [*_extensions(pairs[:EXTENDED], numbers[:8]), *_two_pairs(numbers[:5])]
         pool = [*pairs, *self._best(longer, FINALISTS // 2), *self._others(ranked, numbers)]
-        pool, chosen = self._best(pool, FINALISTS), []
+        return self.choose(pool, most, MIN_STRENGTH)
+
+    def choose(self, candidates: Sequence[Template], most: int, least: float) -> list[Template]:
+        """Pick greedily, each time on what the earlier picks leave unexplained."""
+        pool = self._best(candidates, FINALISTS)
+        chosen: list[Template] = []
         while pool and len(chosen) < most:
             best = max(pool, key=self._merit)
-            if self._merit(best) < MIN_STRENGTH:
+            if self._merit(best) <= least:
                 break
             pool.remove(best)
             chosen.append(self._for_strongest_class(best))
@@ -46,22 +51,26 @@ class Screen:
         dates = [name for name in ranked if kinds[name] == "date"][:6]
         texts = [name for name in ranked if kinds[name] == "text"][:6]
         return [
-            *(recipes.TargetMean(by=(key,)) for key in keys if levels(key) > 12),
-            *(recipes.TargetMean(by=pair) for pair in combinations(keys, 2)),
-            *(recipes.Frequency(by=(key,)) for key in ranked[:20] if levels(key) > 30),
-            *(recipes.Frequency(by=pair) for pair in combinations(keys[:7], 2)),
+            *(templates.TargetMean(by=(key,)) for key in keys if levels(key) > 12),
+            *(templates.TargetMean(by=pair) for pair in combinations(keys, 2)),
+            *(templates.Frequency(by=(key,)) for key in ranked[:20] if levels(key) > 30),
+            *(templates.Frequency(by=pair) for pair in combinations(keys[:7], 2)),
             *(
-                recipes.GroupGap(column=column, by=key)
+                templates.GroupGap(column=column, by=key)
                 for column in numbers[:6]
                 for key in keys
                 if key != column and levels(column) > 12 and levels(key) > 2
             ),
-            *(recipes.DatePart(column=d, part=part) for d in dates for part in recipes.DATE_PARTS),
-            *(recipes.DateGap(start=start, end=end) for start, end in combinations(dates, 2)),
             *(
-                recipes.TextCount(column=t, what=what)
+                templates.DatePart(column=d, part=part)
+                for d in dates
+                for part in templates.DATE_PARTS
+            ),
+            *(templates.DateGap(start=start, end=end) for start, end in combinations(dates, 2)),
+            *(
+                templates.TextCount(column=t, what=what)
                 for t in texts
-                for what in recipes.TEXT_COUNTS
+                for what in templates.TEXT_COUNTS
             ),
         ]
 
@@ -89,7 +98,7 @@ class Screen:
         return found
 
     def _for_strongest_class(self, candidate: Template) -> Template:
-        if not isinstance(candidate, recipes.Labelled):
+        if not isinstance(candidate, templates.Labelled):
             return candidate
         label = self.labels[int(self._strengths(candidate).argmax())]
         return candidate.model_copy(update={"label": label})
@@ -110,7 +119,7 @@ def _pairs(numbers: Sequence[str]) -> list[Formula]:
     return [
         Formula(left=left, sign=sign, right=right)
         for left, right in combinations(numbers, 2)
-        for sign in recipes.SIGN_WORDS
+        for sign in templates.SIGN_WORDS
     ]
 
 
@@ -120,7 +129,7 @@ def _extensions(pairs: Sequence[Formula], numbers: Sequence[str]) -> list[Formul
         for pair in pairs
         for name in numbers
         if name not in pair.columns()
-        for sign in recipes.SIGN_WORDS
+        for sign in templates.SIGN_WORDS
     ]
 
 

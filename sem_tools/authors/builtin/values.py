@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from sem_tools.authors.builtin import recipes
-from sem_tools.authors.builtin.recipes import Formula, Template
+from sem_tools.authors.builtin import templates
+from sem_tools.authors.builtin.templates import Formula, Template
 from sem_tools.blocks import days_between, number
 from sem_tools.tables.columns import kind_of
 
@@ -32,11 +32,13 @@ class Values:
 
     def bins(self, candidate: Template) -> np.ndarray:
         if candidate not in self._bins:
-            if isinstance(candidate, recipes.TargetMean):
-                self._bins[candidate] = self._cells(candidate.by)
-            else:
-                self._bins[candidate] = self._binned(self._values(candidate))
+            self._bins[candidate] = self._bins_of(candidate)
         return self._bins[candidate]
+
+    def _bins_of(self, candidate: Template) -> np.ndarray:
+        if isinstance(candidate, templates.TargetMean):
+            return self._cells(candidate.by)
+        return self._binned(self._values(candidate))
 
     def _cells(self, names: tuple[str, ...]) -> np.ndarray:
         cells = np.zeros(len(self.X), dtype=np.int64)
@@ -47,11 +49,8 @@ class Values:
     def _binned(self, values: np.ndarray) -> np.ndarray:
         sample = np.sort(values[:: -(-len(values) // EDGE_SAMPLE)])
         sample = sample[~np.isnan(sample)]
-        edges = (
-            np.unique(sample[np.arange(1, self._count) * len(sample) // self._count])
-            if len(sample)
-            else []
-        )
+        places = np.arange(1, self._count) * len(sample) // self._count
+        edges = np.unique(sample[places[places < len(sample)]])
         bins = np.isnan(values).astype(np.uint8) * np.uint8(self._count)
         for edge in edges:  # For a few edges, comparisons beat a binary search.
             bins += values > edge
@@ -65,21 +64,21 @@ class Values:
                 return _combined(
                     self._values(candidate.left), candidate.sign, self._values(candidate.right)
                 )
-            case recipes.Frequency():
+            case templates.Frequency():
                 cells = self._cells(candidate.by)
                 return np.bincount(cells)[cells].astype(float)
-            case recipes.GroupGap():
+            case templates.GroupGap():
                 column = pd.Series(self.numbers[candidate.column])
                 return (
                     column - column.groupby(self.codes[candidate.by]).transform("mean")
                 ).to_numpy()
-            case recipes.DatePart():
+            case templates.DatePart():
                 return number(getattr(self.X[candidate.column].dt, candidate.part)).to_numpy()
-            case recipes.DateGap():
+            case templates.DateGap():
                 return days_between(self.X[candidate.start], self.X[candidate.end]).to_numpy()
-            case recipes.TextCount():
+            case templates.TextCount():
                 cells = self.X[candidate.column].astype("str").fillna("")
-                return cells.str.count(recipes.TEXT_COUNTS[candidate.what]).to_numpy(float)
+                return cells.str.count(templates.TEXT_COUNTS[candidate.what]).to_numpy(float)
         raise TypeError(f"{candidate!r} cannot be screened")
 
 

@@ -1,0 +1,94 @@
+"""Operators in skrub DataOps pipelines. Building and previewing a pipeline calls no model."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import skrub
+from sklearn.base import is_classifier, is_regressor
+
+from sem_tools.steps.authored import Authored
+from sem_tools.steps.estimators import OperatorResampler, TunedModel
+
+FITTING_MODES = ("fit", "fit_transform")
+
+
+def apply(
+    data: Any, step: Authored, *, y: Any = None, tables: Mapping[str, Any] | None = None
+) -> Any:
+    """Apply an operator's estimator to a DataOp. `tables` holds side tables, as DataOps.
+
+    sem_augment returns the pair (X, y), with synthetic rows only while the pipeline is fitted.
+    """
+    mode = skrub.eval_mode()
+    if isinstance(step, OperatorResampler):
+        pair = skrub.deferred(_resample)(step, data, y)
+        return tuple(
+            mode.skb.match(dict.fromkeys(FITTING_MODES, pair[place]), default=real)
+            for place, real in enumerate((data, y))
+        )
+    if isinstance(step, TunedModel):
+        return data.skb.apply(step, y=y, no_wrap=True, fit_kwargs={"mode": mode})
+    return data.skb.apply(
+        step,
+        y=y,
+        no_wrap=True,
+        fit_transform_kwargs={"tables": tables, "mode": mode},
+        transform_kwargs={"tables": tables},
+    )
+
+
+def with_context(pipeline: Any) -> Any:
+    """A copy of the finished pipeline whose steps' briefs name its task, model and descriptions."""
+    pipeline = pipeline.skb.clone(drop_values=False)
+    context = describe(pipeline)
+    for step in steps_of(pipeline):
+        step.context = f"{step.context} {context}".strip()
+    return pipeline
+
+
+def describe(pipeline: Any) -> str:
+    nodes = _nodes(pipeline)
+    facts = [node.skb.description for node in nodes if node.skb.description]
+    if (model := final_model(pipeline)) is not None:
+        task = "classification" if is_classifier(model) else "regression"
+        facts.insert(0, f"The pipeline ends in {task} by {' '.join(repr(model).split())[:300]}.")
+    return " ".join(facts)
+
+
+def final_model(pipeline: Any) -> Any:
+    held = [
+        getattr(part, "estimator", None) if isinstance(part, TunedModel) else part
+        for part in _held(pipeline)
+    ]
+    models = [part for part in held if hasattr(part, "predict")]
+    return next((m for m in reversed(models) if is_classifier(m) or is_regressor(m)), None)
+
+
+def steps_of(pipeline: Any) -> list[Authored]:
+    """The pipeline's own operator steps, in graph order."""
+    return list({id(part): part for part in _held(pipeline) if isinstance(part, Authored)}.values())
+
+
+def _nodes(pipeline: Any) -> list[Any]:
+    found: dict[int, Any] = {}
+
+    def visit(node: Any) -> bool:
+        if isinstance(node, skrub.DataOp):
+            found.setdefault(id(node), node)
+        return False
+
+    pipeline.skb.find(visit)
+    return list(found.values())
+
+
+def _held(pipeline: Any) -> Iterator[Any]:
+    # skrub has no public way to read a node's estimator before it is fitted.
+    for node in _nodes(pipeline):
+        fields = vars(node._skrub_impl)
+        for part in (fields.get("estimator"), *fields.get("args", ())[:1]):
+            if part is not None and not isinstance(part, skrub.DataOp):
+                yield part
+
+
+def _resample(step: OperatorResampler, X: Any, y: Any) -> tuple[Any, Any]:
+    return step.fit_resample(X, y)

@@ -1,0 +1,55 @@
+from collections.abc import Sequence
+from typing import Self
+
+import pandas as pd
+from pydantic import Field
+
+from sem_tools.errors import InputError
+from sem_tools.operators.base import Inputs, Operator, check_added
+from sem_tools.tables.columns import kind_of
+
+
+class AggFeatures(Operator):
+    """Add up to k features by aggregating a side table and left-joining it on keys."""
+
+    tool = "sem_agg_features"
+    is_duty = False
+    example = """\
+from sem_tools.blocks import aggregate
+FEATURES = {"total": "Why this should help, in a sentence."}
+
+def transform(df, state, tables):  # an optional fit(df, y, tables) returns the state
+    items = tables["items"]
+    return pd.DataFrame({"total": aggregate(df, items, {"id": "order_id"}, "price", "sum")})"""
+    blocks = (
+        'aggregate(df, side, on, column or None, statistic), for any groupby statistic or "mode"; '
+        "as_of_window(df, history, on, column or None, statistic, at=df's time column, time=the "
+        "column that says when it became known, length=days or clock units or None), for count, "
+        "sum, mean, min, max and last strictly before each row; target_means(df, y, by) in fit, "
+        "with look_up(df, table); ratio(a, b). Filter or extend the side table first as you like"
+    )
+
+    table: str = Field(description="Name of a side table of the study")
+    on: dict[str, str] = Field(description="Each key column, with its partner in the side table")
+    k: int = Field(10, ge=1, le=200)
+
+    def bound(self, inputs: Inputs) -> Self:
+        on = inputs.keys(self.table, self.on)
+        for own, other in on.items():
+            left, right = inputs.df[own], inputs.tables[self.table][other]
+            filled = left.notna().any() and right.notna().any()
+            if filled and (kind_of(left) == "number") != (kind_of(right) == "number"):
+                raise InputError(
+                    f"The key {own!r} is {left.dtype} and {other!r} is {right.dtype}, so nothing "
+                    "would match; load both tables with `as_text`, or give them one type."
+                )
+        return self.model_copy(update={"on": on})
+
+    def task(self, inputs: Inputs) -> str:
+        return (
+            f"Add up to {self.k} columns that aggregate tables[{self.table!r}] for each row, on the "
+            f"keys {self.on}. Some rows may have no match."
+        )
+
+    def check_output(self, df: pd.DataFrame, columns: pd.DataFrame, drop: Sequence[str]) -> None:
+        check_added(df, columns, drop, self.k)

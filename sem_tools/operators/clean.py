@@ -1,0 +1,44 @@
+from collections.abc import Sequence
+from typing import Self
+
+import pandas as pd
+from pydantic import Field
+
+from sem_tools.errors import ProgramError
+from sem_tools.operators.base import Inputs, Operator
+from sem_tools.tables.columns import listed
+
+
+class Clean(Operator):
+    """Repair wrong cells: typos, mixed units, placeholders, contradictions. Every change is listed."""
+
+    tool = "sem_clean"
+    example = """\
+FEATURES = {"size": "What was wrong with this column, and the repair."}  # the repaired columns
+
+def fit(df):  # optional: learn majorities and vocabularies here
+    return df["size"].mode()[0]
+
+def transform(df, state):
+    return pd.DataFrame({"size": df["size"].str.removesuffix(" oz.")})"""
+    blocks = (
+        "fit_repairs(df, column) in fit, with repair(df, repairs): majority votes along "
+        "dependencies between columns, and rare misspellings; fit_canonical(values) with "
+        "canonical(values, fitted). rapidfuzz can be imported too"
+    )
+
+    columns: list[str] = Field([], description="Default: any")
+
+    def bound(self, inputs: Inputs) -> Self:
+        return self.model_copy(update={"columns": inputs.columns(self.columns)})
+
+    def task(self, inputs: Inputs) -> str:
+        return (
+            f"Repair wrong cells in {listed(self.columns, most=30) or 'any column'}, and leave right "
+            "ones as they are. Write general rules: the program will also meet rows that you cannot see."
+        )
+
+    def check_output(self, df: pd.DataFrame, columns: pd.DataFrame, drop: Sequence[str]) -> None:
+        allowed = self.columns or list(df)
+        if drop or columns.shape[1] == 0 or not set(columns) <= set(allowed):
+            raise ProgramError(f"FEATURES must list some of {listed(allowed)}, with no DROP.")

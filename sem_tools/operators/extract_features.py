@@ -1,0 +1,88 @@
+from collections.abc import Sequence
+from typing import Annotated, Self
+
+import pandas as pd
+from pydantic import Field
+
+from sem_tools.errors import InputError, ProgramError
+from sem_tools.operators.base import Inputs, Operator, check_added, check_only
+from sem_tools.programs.program import Program
+from sem_tools.tables.columns import listed
+from sem_tools.tables.profile import quoted
+
+OutputType = Annotated[str, Field(pattern=r"^(text|number|integer|boolean|.+\|.+)$")]
+
+
+class ExtractFeatures(Operator):
+    """Read named, typed columns out of text, image or audio columns, by rules or pretrained models."""
+
+    tool = "sem_extract_features"
+    example = """\
+from sem_tools.blocks import in_batches, pretrained
+MODELS = ["distilbert/distilbert-base-uncased-finetuned-sst-2-english"]  # optional; Hugging Face ids
+GPU = True  # optional: use one if there is one
+FEATURES = {"negative": "What this column holds, and why."}
+
+def prepare(df):  # the only place where models and media files can be read
+    def infer(texts):
+        found = pretrained("text-classification", MODELS[0])(texts, truncation=True, batch_size=32)
+        return [f["score"] if f["label"] == "NEGATIVE" else 1 - f["score"] for f in found]
+    return pd.DataFrame({"negative": in_batches(df["review"], infer)})
+
+# Without a transform, the columns that FEATURES lists are taken from prepare."""
+    blocks = (
+        "pretrained(task, model), a transformers pipeline that loads once; in_batches(values, "
+        "infer, size); read_image(path); read_audio(path, rate); fit_word_weights(text, y) with "
+        "word_score(text, fitted). torch, transformers, PIL and soundfile need the `models` extra"
+    )
+    defines = ("prepare",)
+
+    columns: list[str] = Field(min_length=1, description="Columns of text, or of media file paths")
+    outputs: dict[str, OutputType] = Field(
+        {}, description="Name: text, number, integer, boolean or a|b|c. Empty: the author proposes"
+    )
+    k: int = Field(10, ge=1, le=200)
+
+    def bound(self, inputs: Inputs) -> Self:
+        if taken := [name for name in self.outputs if name in inputs.df]:
+            raise InputError(f"The table already has {listed(taken)}; name the outputs otherwise.")
+        return self.model_copy(update={"columns": inputs.columns(self.columns)})
+
+    def task(self, inputs: Inputs) -> str:
+        wanted = (
+            f"exactly these typed columns: {self.outputs}"
+            if self.outputs
+            else f"up to {self.k} useful columns"
+        )
+        return f"From {listed(self.columns)}, extract {wanted}. Leave a cell missing if unsure."
+
+    def completions(self, program: Program, inputs: Inputs) -> list[str]:
+        return [
+            ""
+            if "transform" in program.functions()
+            else "def transform(df):\n    return df[list(FEATURES)]"
+        ]
+
+    def check_output(self, df: pd.DataFrame, columns: pd.DataFrame, drop: Sequence[str]) -> None:
+        if not self.outputs:
+            check_added(df, columns, drop, self.k)
+            return
+        check_only(columns, drop, list(self.outputs))
+        for name, kind in self.outputs.items():
+            for value in columns[name].dropna().drop_duplicates():
+                if not is_of_type(value, kind):
+                    raise ProgramError(
+                        f"Column {name!r} must hold {kind}, but has {quoted(value)} ({columns[name].dtype})."
+                    )
+
+    def placeholders(self, inputs: Inputs) -> list[str]:
+        return list(self.outputs)
+
+
+def is_of_type(value: object, kind: str) -> bool:
+    if "|" in kind:
+        return value in [choice.strip() for choice in kind.split("|")]
+    if kind in ("text", "boolean"):
+        return isinstance(value, str) if kind == "text" else pd.api.types.is_bool(value)
+    is_number = pd.api.types.is_integer(value) or pd.api.types.is_float(value)
+    return is_number and (kind == "number" or value % 1 == 0)  # type: ignore[operator]

@@ -1,0 +1,28 @@
+from fnmatch import fnmatchcase
+
+from sem_tools.errors import ProgramError
+from sem_tools.operators.base import Inputs, Operator
+from sem_tools.programs.program import Program
+
+
+class Select(Operator):
+    """Keep the columns that match a description, chosen by their meaning."""
+
+    tool = "sem_select"
+    example = 'KEEP = ["age", "blood_*"]  # names, or patterns with * and ?'
+    defines = ()
+
+    def task(self, inputs: Inputs) -> str:
+        return "List the columns to keep; the others are dropped."
+
+    def completions(self, program: Program, inputs: Inputs) -> list[str]:
+        wanted, names = program.literal("KEEP"), list(inputs.df)
+        if set(program.literals() or {}) != {"KEEP"} or not wanted or not isinstance(wanted, list):
+            raise ProgramError("Write KEEP = [...] with at least one column, and nothing else.")
+        kept = set()
+        for pattern in map(str, wanted):
+            found = [pattern] if pattern in names else [n for n in names if fnmatchcase(n, pattern)]
+            if not found:
+                raise ProgramError(f"KEEP names {pattern!r}, which matches no column.")
+            kept.update(found)
+        return [f"DROP = {[name for name in names if name not in kept]!r}"]

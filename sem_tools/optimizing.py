@@ -1,0 +1,78 @@
+"""The optimizer's Python interface."""
+
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+from sem_tools.authors.models import chat_model
+from sem_tools.errors import InputError, parse_arguments
+from sem_tools.export.result import Result
+from sem_tools.progress import Progress
+from sem_tools.search.cluster import on_cluster
+from sem_tools.search.loop import Optimizer
+from sem_tools.search.planning import trade_off, winner
+from sem_tools.search.settings import SearchSettings
+from sem_tools.study.records import Usage
+from sem_tools.study.study import Study
+from sem_tools.study.trial import Trial
+from sem_tools.study.verdict import judge
+from sem_tools.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Optimized:
+    study: Study
+    best: Trial
+    stopped_by: str
+    """The budget that ran out: steps, seconds, tokens or dollars."""
+    trade_off: list[Trial]
+    """The trials that no faster one matches, fastest first."""
+    usage: Usage
+
+    def judge(self) -> Result:
+        """The verdict on the best trial. It spends one look at the sealed rows."""
+        return Result(self.study, self.best, judge(self.study, self.best))
+
+    @property
+    def pipeline(self) -> Any:
+        """The DataOps pipeline that was optimized, with the best trial's programs in its steps."""
+        if self.study.plain_table:
+            raise InputError("This search had no pipeline; use judge().transformer.")
+        return self.study.with_programs(self.study.stages(self.best.programs))  # type: ignore[attr-defined]
+
+
+def optimize(
+    subject: Any,
+    model: Any,
+    *,
+    cluster: str | None = None,
+    progress: Callable[[str], None] | Progress | None = None,
+    metric: Any = None,
+    group: str | None = None,
+    time: str | None = None,
+    **settings: Any,
+) -> Optimized:
+    """Evolve the operators of a `Study`, or the sem_* steps of a skrub DataOps pipeline.
+
+    `model` is a chat model or its name, `settings` are `SearchSettings`, and `cluster` is a Ray
+    address. `metric`, `group` and `time` describe a pipeline's problem; a study has its own.
+    Running it again resumes, and a larger `steps` goes on from there.
+    """
+    chosen = parse_arguments(SearchSettings, settings)
+    if isinstance(subject, Study):
+        if metric or group or time:
+            raise InputError("A study has its own metric, group and time; set them in its Problem.")
+        study = subject
+    else:
+        from sem_tools.search.pipelines import PipelineStudy
+
+        if cluster:
+            raise InputError("A cluster scores studies only; leave `cluster` out for a pipeline.")
+        study = PipelineStudy(subject, Workspace(), metric, group=group, time=time)
+    reporter = progress if isinstance(progress, Progress) else Progress(progress)
+    author = chat_model(model) if isinstance(model, str) else model
+    with study.working(reporter), on_cluster(study, cluster) if cluster else nullcontext():
+        stopped_by = Optimizer(study, author, chosen, reporter).run()
+    best = winner(study, chosen.seconds_cost)
+    return Optimized(study, best, stopped_by, trade_off(study), study.records.usage())

@@ -1,0 +1,25 @@
+"""How a search is steered, and when it stops."""
+
+from typing import Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+
+class SearchSettings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    policy: Literal["mcts", "truncation", "greedy", "random"] = "mcts"
+    steps: int = Field(12, ge=1, le=1000)
+    seconds: float | None = Field(None, gt=0)
+    tokens: int | None = Field(None, gt=0)
+    dollars: float | None = Field(None, gt=0)
+    prices: list[float] | None = Field(
+        None, min_length=2, max_length=2, description="Dollars a million tokens, in and out"
+    )
+    seconds_cost: float = Field(0, ge=0, description="Score given up for a second of run time")
+
+    @model_validator(mode="after")
+    def _money_needs_prices(self) -> Self:
+        if self.dollars and not self.prices:
+            raise ValueError("a budget in `dollars` needs `prices`")
+        return self

@@ -1,0 +1,1 @@
+"""Operators as scikit-learn estimators, and as steps of skrub DataOps pipelines."""

@@ -1,0 +1,199 @@
+"""Gets an estimator its program: written once, checked, stored, and replayed from then on."""
+
+import dataclasses
+import json
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+from sklearn.pipeline import make_pipeline
+
+from sem_tools.authors.authoring import write_program
+from sem_tools.authors.conversation import model_name
+from sem_tools.digests import digest
+from sem_tools.errors import InputError, ProgramError
+from sem_tools.operators import Operator
+from sem_tools.problem import Problem, SideTable
+from sem_tools.programs.chain import Setup
+from sem_tools.programs.program import Program
+from sem_tools.programs.transformer import ProgramTransformer
+from sem_tools.progress import Progress
+from sem_tools.scoring.stages import Stage
+from sem_tools.study.study import Study
+from sem_tools.tables.frames import as_frame
+from sem_tools.tables.media import media_columns
+from sem_tools.tables.table import table_id
+from sem_tools.workspace import Workspace
+
+Tables = Mapping[str, Any] | None
+
+
+class Authored(BaseEstimator):
+    """`program` is source that you or your agent wrote. Without it, `model` writes one, and
+    without that, the built-in author. The empty program "" does nothing. `context` goes into the
+    brief, and `watcher` is called with the step's input and side tables at each fit.
+    """
+
+    def __init__(
+        self,
+        operator: Operator,
+        program: str | None = None,
+        model: Any = None,
+        tables: Tables = None,
+        context: str = "",
+        estimator: Any = None,
+        workspace: Workspace | None = None,
+        watcher: Callable[[Any, Mapping[str, Any]], object] | None = None,
+    ) -> None:
+        self.operator = operator
+        self.program = program
+        self.model = model
+        self.tables = tables
+        self.context = context
+        self.estimator = estimator
+        self.workspace = workspace
+        self.watcher = watcher
+
+    def __sklearn_clone__(self) -> Self:
+        # Fitting changes none of the parameters, and a chat model's client cannot be copied.
+        return type(self)(**self.get_params(deep=False))
+
+    def __deepcopy__(self, memo: object) -> Self:
+        copy = self.__sklearn_clone__()
+        copy.__dict__ = dict(vars(self))
+        return copy
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A fitted step needs no model, and a pickle must not carry a client's key."""
+        state = dict(super().__getstate__())
+        return (
+            {**state, "model": None}
+            if "source_" in state and not isinstance(self.model, str)
+            else state
+        )
+
+    def brief(self, X: Any, y: Any = None) -> str:
+        """What to give a coding agent, whose answer then goes in `program`."""
+        study = _Request(self, X, y, None).study
+        return study.ask(study.add(self.operator)).text
+
+    def _replay(
+        self, X: Any, y: Any, tables: Tables, may_write: bool = True
+    ) -> ProgramTransformer | None:
+        """An unfitted transformer for this step; None if that would take writing and it may not."""
+        if self.watcher:
+            self.watcher(X, {**(self.tables or {}), **(tables or {})})
+        return None if self.program == "" else _Request(self, X, y, tables).transformer(may_write)
+
+
+class _Request:
+    def __init__(self, step: Authored, X: Any, y: Any, tables: Tables) -> None:
+        self.step, self.df = step, as_frame(X)
+        self.y = None if y is None else pd.Series(np.ravel(y), name=getattr(y, "name", None))
+        self.tables = {**(step.tables or {}), **(tables or {})}
+        self.workspace = step.workspace or Workspace(model=step.model)
+        self.model = (
+            self.workspace.model if step.model is None else Workspace(model=step.model).model
+        )
+
+    @cached_property
+    def study(self) -> Study:
+        step, workspace = self.step, self.workspace
+        sides = {
+            n: SideTable(table=workspace.load(t, save=False).id) for n, t in self.tables.items()
+        }
+
+        def define(frame: pd.DataFrame, target: str | None) -> Study:
+            table = workspace.load(frame, save=False).id
+            problem = Problem(
+                table=table, target=target, side_tables=sides, description=step.context
+            )
+            objects = {} if step.estimator is None else {"estimator": make_pipeline(step.estimator)}
+            return workspace.define(problem, **objects)
+
+        if self.y is not None:
+            target = str(self.y.name or "target")
+            while target in self.df:
+                target += "_"
+            try:
+                return define(self.df.assign(**{target: self.y}), target)
+            except InputError:
+                if not step.operator.is_duty:  # A duty can be checked with no score.
+                    raise
+        return define(self.df, None)
+
+    def transformer(self, may_write: bool) -> ProgramTransformer | None:
+        step, store = self.step, self.workspace.store
+        source = step.program or self._stored_source()
+        key = self._checked_key(source)
+        if (record := store.first("SELECT record FROM programs WHERE key = ?", key)) is None:
+            if not may_write and (source is None or step.operator.returns == "parameters"):
+                return None
+            program = self._checked(source) if source else self._written()
+            setup = dataclasses.asdict(self.study.data.setup_for([program]))
+            record = json.dumps(
+                {"program": program.model_dump(), "setup": {**setup, "ignored": []}}
+            )
+            key = self._checked_key(source or self._stored_source())
+            store.write("REPLACE INTO programs VALUES (?, ?)", key, record)
+        stored = json.loads(record)
+        settings = self.workspace.sandbox_for(str(Path.cwd()) if media_columns(self.df) else None)
+        programs = [Program(**stored["program"])]
+        return ProgramTransformer(
+            programs, Setup(**stored["setup"]), None, self.tables or None, settings
+        )
+
+    def _checked(self, source: str) -> Program:
+        study, name = self.study, self.study.add(self.step.operator)
+        operator = study.records.operators()[name]
+        if operator.returns == "parameters":
+            (trial,) = study.tell([source], name, parent=0)
+            if trial.error:
+                raise ProgramError(trial.error)
+            return trial.programs[name]
+        (program,) = operator.completed(Program(source=source), study.inputs(name, None))
+        study.evaluator.stages.part([Stage(operator, program)], 0)
+        return program
+
+    def _written(self) -> Program:
+        name = self.study.add(self.step.operator)
+        trial = write_program(self.study, name, self.model, Progress(), parent=0)
+        if trial.error:
+            raise ProgramError(trial.error)
+        if self.model is not None:
+            source = trial.programs[name].source
+            self.workspace.store.write(
+                "REPLACE INTO programs VALUES (?, ?)", self._key("source"), source
+            )
+        return trial.programs[name]
+
+    def _stored_source(self) -> str | None:
+        return self.workspace.store.first(
+            "SELECT record FROM programs WHERE key = ?", self._key("source")
+        )
+
+    def _checked_key(self, source: str | None) -> str:
+        # What a search picked by its labels must not be replayed in another fold.
+        searched = source is None or self.step.operator.returns == "parameters"
+        rows = table_id(self.df.assign(**{"": self.y})) if searched else None
+        return self._key("checked", source, rows)
+
+    def _key(self, *what: object) -> str:
+        step, y = self.step, self.y
+        labels = None if y is None else sorted(map(str, y.unique())) if y.nunique() <= 2 else "many"
+        sides = {name: list(as_frame(table[:0])) for name, table in self.tables.items()}
+        author = self.model and model_name(self.model)
+        about = (
+            repr(step.operator),
+            list(self.df),
+            labels,
+            sides,
+            author,
+            step.context,
+            repr(step.estimator),
+        )
+        return digest(about, what, length=32)

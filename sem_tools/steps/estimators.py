@@ -1,0 +1,133 @@
+"""The scikit-learn face of each operator: a transformer, a resampler or a tuned model."""
+
+import inspect
+import warnings
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import TransformerMixin, clone
+from sklearn.utils import get_tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from sem_tools.errors import InputError, NothingFound, parse_arguments
+from sem_tools.operators import Inputs, Operator
+from sem_tools.operators.choose import skrub_choices
+from sem_tools.programs.transformer import ProgramTransformer
+from sem_tools.steps.authored import Authored, Tables
+from sem_tools.tables.frames import as_frame
+
+PREVIEW = "preview"
+
+
+class OperatorTransformer(TransformerMixin, Authored, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+    """After `fit`, `source_` is the program, and `transform` calls no model."""
+
+    def fit(self, X: Any, y: Any = None, tables: Tables = None) -> Self:
+        self.fit_transform(X, y, tables)
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None, tables: Tables = None, mode: str = "fit") -> Any:
+        """In the mode "preview" nothing is written: a step with no program passes `X` through."""
+        try:
+            replay = self._replay(X, y, tables, may_write=mode != PREVIEW)
+        except NothingFound as error:
+            warnings.warn(f"{error} The step adds nothing.", stacklevel=2)
+            replay = ProgramTransformer()
+        self.transformer_ = replay or ProgramTransformer()
+        self.source_ = "".join(program.source for program in self.transformer_.programs)
+        sides = {n: as_frame(t) for n, t in {**(self.tables or {}), **(tables or {})}.items()}
+        self.pending_ = [] if replay else self.operator.placeholders(Inputs(as_frame(X), sides))
+        return self._padded(self.transformer_.fit_transform(X, y))
+
+    def transform(self, X: Any, tables: Tables = None) -> Any:
+        check_is_fitted(self)
+        return self._padded(self.transformer_.transform(X, tables))
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        check_is_fitted(self)
+        return self.transformer_.get_feature_names_out()
+
+    def set_output(self, *, transform: str | None = None) -> Self:
+        return self
+
+    @property
+    def selector_(self) -> Any:
+        """The output's columns as a skrub selector."""
+        from skrub import selectors
+
+        return selectors.cols(*self.get_feature_names_out())
+
+    def _padded(self, out: Any) -> Any:
+        """Empty stand-ins for columns not yet written, so that later steps can name them."""
+        return (
+            as_frame(out).assign(**dict.fromkeys(self.pending_, np.nan)) if self.pending_ else out
+        )
+
+
+class OperatorResampler(Authored):
+    """After `fit_resample`, `synthetic_` marks the new rows."""
+
+    def fit_resample(self, X: Any, y: Any = None) -> tuple[Any, Any]:
+        if (replay := self._replay(X, y, None)) is None:
+            return X, y
+        resampled = replay.fit_resample(X, y)
+        self.source_, self.synthetic_ = replay.programs[0].source, replay.synthetic_
+        return resampled
+
+
+class TunedModel(Authored):
+    """`estimator` with the best of the settings drawn from an author's ranges."""
+
+    def fit(self, X: Any, y: Any, mode: str = "fit") -> Self:
+        self.best_params_, self.choices_ = {}, {}
+        if replay := self._replay(X, y, None, may_write=mode != PREVIEW):
+            self.source_, self.best_params_ = replay.programs[0].source, replay.model_params
+            self.choices_ = skrub_choices(replay.programs[0], self.estimator)
+        self.estimator_ = clone(self.estimator).set_params(**self.best_params_).fit(X, y)
+        return self
+
+    def predict(self, X: Any) -> Any:
+        return self.estimator_.predict(X)
+
+    @available_if(lambda self: hasattr(self.estimator, "predict_proba"))
+    def predict_proba(self, X: Any) -> Any:
+        return self.estimator_.predict_proba(X)
+
+    def score(self, X: Any, y: Any) -> float:
+        return self.estimator_.score(X, y)
+
+    @property
+    def classes_(self) -> Any:
+        return self.estimator_.classes_
+
+    def __sklearn_tags__(self) -> Any:
+        return get_tags(self.estimator)
+
+
+FACES = {"columns": OperatorTransformer, "rows": OperatorResampler, "parameters": TunedModel}
+
+
+def estimator_factory(kind: type[Operator]) -> Callable[..., Any]:
+    """A function that takes the operator's arguments and `Authored`'s, and gives an estimator."""
+    own = [p for p in inspect.signature(Authored).parameters.values() if p.name != "operator"]
+
+    def make(instruction: str = "", **arguments: Any) -> Any:
+        settings = {p.name: arguments.pop(p.name) for p in own if p.name in arguments}
+        if (kind.returns == "parameters") != ("estimator" in settings):
+            raise InputError(
+                "`estimator` is the model to tune: sem_choose needs it, and no other takes it."
+            )
+        operator = parse_arguments(kind, {"instruction": instruction, **arguments})
+        return FACES[kind.returns](operator, **settings)
+
+    first, *rest = inspect.signature(kind).parameters.values()
+    parameters = [
+        first.replace(kind=first.POSITIONAL_OR_KEYWORD),
+        *rest,
+        *(p.replace(kind=p.KEYWORD_ONLY) for p in own),
+    ]
+    vars(make)["__signature__"] = inspect.Signature(parameters)
+    make.__name__, make.__doc__ = kind.tool, f"{inspect.getdoc(kind)}\n\n{inspect.getdoc(Authored)}"
+    return make

@@ -1,0 +1,69 @@
+"""The part of a brief that changes from step to step: memories, inspirations and failures."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from sem_tools.study.trial import Trial
+from sem_tools.tables.profile import quoted, within
+
+if TYPE_CHECKING:
+    from sem_tools.study.study import Study
+
+BRIEF_CHARACTERS = 13_000
+PATH_CHARACTERS = 600
+OTHERS_CHARACTERS = 600
+RANKING_MEASURES = ("score", "accuracy", "rmse")
+
+
+def write_history(
+    study: "Study", name: str, parent: Trial, inspirations: Sequence[Trial], used: int
+) -> str:
+    """As much as fits beside the `used` characters of the brief's prefix."""
+    trials = study.trials()
+    if not any(trial.operator == name for trial in trials):
+        return "# So far\nNothing has been tried."
+    path = [parent]
+    while path[-1].parent:
+        path.append(trials[path[-1].parent])
+    others = [
+        t for t in reversed(trials) if t.operator == name and t.id not in {p.id for p in path}
+    ]
+    lines = ["# So far"]
+    for title, group, room in (
+        ("The path to here", path, PATH_CHARACTERS),
+        ("Elsewhere", others, OTHERS_CHARACTERS),
+    ):
+        if told := within((summarise(t, trials[0]) for t in group if t.programs), room):
+            lines += [f"{title}, latest first:", *told]
+    room = max(BRIEF_CHARACTERS - used - len("\n".join(lines)), 1000)
+    shown: set[str] = set()
+    for trial in (parent, *inspirations):
+        program = trial.programs.get(name)
+        if (
+            program is None
+            or program.digest in shown
+            or (trial is not parent and len(program.source) > room)
+        ):
+            continue
+        shown.add(program.digest)
+        aim = (
+            "Improve on this; a new program replaces it whole"
+            if trial is parent
+            else "For inspiration"
+        )
+        cut = f"# (cut; show_study has trial {trial.id} whole)" * (len(program.source) > room)
+        lines.append(f"{aim} (trial {trial.id}, {trial.merit(trials[0]):+.3g}):")
+        lines.append(f"```python\n{program.source[:room].rstrip()}\n{cut}```")
+        room -= len(program.source) + 100
+    return "\n".join(lines)
+
+
+def summarise(trial: Trial, baseline: Trial) -> str:
+    if trial.error:
+        return f"Trial {trial.id} failed: {quoted(trial.error, 120)}"
+    worth = trial.diagnostics.contributions if trial.diagnostics else {}
+    names = sorted(trial.features, key=lambda feature: -worth.get(feature, 0))
+    parts = (f"{n} {worth[n]:+.2g}" if n in worth else n for n in names)
+    outcome = f"gain {trial.merit(baseline):+.3g}" if trial.score else "passed its checks"
+    outcome += "".join(f", {k} {v:.4g}" for k, v in trial.measures.items() if k in RANKING_MEASURES)
+    return f"Trial {trial.id}: {outcome}; {', '.join(within(parts, 200))}"

@@ -1,0 +1,41 @@
+"""Writes tables, never over an existing file and never as formulas."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from sem_tools.errors import InputError
+
+SEPARATORS = {".csv": ",", ".tsv": "\t"}
+FORMULA = r"(?s)\s*[=+\-@].+|[\t\r].*"
+HARMLESS = r"[+-]?[\d.,]*\d%?([eE][+-]?\d+)?"
+
+
+def check_new_table_path(path: Path) -> None:
+    if path.suffix.lower() not in (*SEPARATORS, ".parquet"):
+        raise InputError(f"{path.name} must end in .csv, .tsv or .parquet.")
+    if path.exists():
+        raise InputError(f"{path} already exists; name a new file.")
+
+
+def write_table(frame: pd.DataFrame, path: Path) -> int:
+    """Return how many cells got a leading apostrophe, which stops a spreadsheet from running them."""
+    check_new_table_path(path)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("xb") as file:
+            if path.suffix.lower() == ".parquet":
+                frame.to_parquet(file, index=False)
+                return 0
+            texts = frame.select_dtypes(["str", "string", "object", "category"]).astype("str")
+            safe = {name: _defused(cells) for name, cells in texts.items()}
+            header = list(_defused(pd.Series(frame.columns, dtype="str")))
+            separator = SEPARATORS[path.suffix.lower()]
+            frame.assign(**safe).to_csv(file, index=False, header=header, sep=separator)
+    except OSError as error:
+        raise InputError(f"{path} cannot be written: {error.strerror}.") from error
+    return sum(int(((safe[name] != cells) & cells.notna()).sum()) for name, cells in texts.items())
+
+
+def _defused(cells: pd.Series) -> pd.Series:
+    return cells.mask(cells.str.fullmatch(FORMULA) & ~cells.str.fullmatch(HARMLESS), "'" + cells)
