@@ -21,7 +21,7 @@ def apply(
     """
     mode = skrub.eval_mode()
     if isinstance(step, OperatorResampler):
-        pair = skrub.deferred(_resample)(step, data, y)
+        pair = skrub.deferred(_resample)(step, data, y, mode)
         return tuple(
             mode.skb.match(dict.fromkeys(FITTING_MODES, pair[place]), default=real)
             for place, real in enumerate((data, y))
@@ -90,5 +90,5 @@ def _held(pipeline: Any) -> Iterator[Any]:
                 yield part
 
 
-def _resample(step: OperatorResampler, X: Any, y: Any) -> tuple[Any, Any]:
-    return step.fit_resample(X, y)
+def _resample(step: OperatorResampler, X: Any, y: Any, mode: str) -> tuple[Any, Any]:
+    return step.fit_resample(X, y) if mode in FITTING_MODES else (X, y)

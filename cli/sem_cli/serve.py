@@ -1,6 +1,7 @@
 """`sem-tools serve`: the MCP server."""
 
 import argparse
+import os
 from typing import Any
 
 from sem_cli.common import add_workspace_options, workspace_for
@@ -15,11 +16,17 @@ def register(commands: Any) -> None:
         default=[],
         help="a folder to read and write in, besides the current one",
     )
+    parser.add_argument("--http", metavar="PORT", type=int, help="serve on loopback HTTP instead")
     add_workspace_options(parser)
     parser.set_defaults(run=run)
 
 
 def run(options: argparse.Namespace) -> None:
     from sem_mcp import serve_stdio
+    from sem_mcp.http import TOKEN_VARIABLE, serve_http
 
-    serve_stdio(workspace_for(options, allowed_folders=[".", *options.allow]))
+    workspace = workspace_for(options, allowed_folders=[".", *options.allow])
+    if options.http is None:
+        serve_stdio(workspace)
+    else:
+        serve_http(workspace, options.http, os.environ.get(TOKEN_VARIABLE, ""))

@@ -36,7 +36,10 @@ def candidates(left, right):  # blocking: row positions in columns "left" and "r
 def score(left, right, pairs):  # one number for each pair
     same = left["year"].to_numpy()[pairs["left"]] == right["year"].to_numpy()[pairs["right"]]
     return pairs["similarity"] + 0.2 * same"""
-    blocks = "similar_pairs(left, right, on, most), with the TF-IDF cosine in `similarity`. rapidfuzz can be imported too"
+    blocks = (
+        "similar_pairs(left, right, on, most), with the TF-IDF cosine in `similarity`. "
+        "rapidfuzz can be imported too"
+    )
     defines = ("candidates", "score")
 
     table: str = Field(description="Name of a side table of the study")

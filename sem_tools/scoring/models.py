@@ -10,7 +10,7 @@ from sklearn.base import clone, is_classifier
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.utils import all_estimators
 
-from sem_tools.errors import InputError
+from sem_tools.errors import InputError, SemToolsError
 from sem_tools.problem import Task
 from sem_tools.scoring import encoding
 from sem_tools.scoring.metrics import Prediction
@@ -25,7 +25,13 @@ FAMILIES = {
 
 def default_model(task: Task, **params: Any) -> Pipeline:
     """The default judge, as a pipeline that takes a frame."""
-    from lightgbm import LGBMClassifier, LGBMRegressor
+    try:
+        from lightgbm import LGBMClassifier, LGBMRegressor
+    except OSError as error:
+        raise SemToolsError(
+            "LightGBM needs the system's OpenMP library: install libgomp1 on Debian or Ubuntu, "
+            "or run `brew install libomp` on macOS."
+        ) from error
 
     settings = {"n_estimators": 200, "learning_rate": 0.05, "random_state": 0, "verbose": -1}
     repeatable = {"deterministic": True, "force_col_wise": True}

@@ -29,7 +29,7 @@ fold: put slow, label-free, row-wise work there.
 """
 CODE_RULES = """\
 - Import what you use: numpy, pandas as pd, scipy, sklearn, and standard modules such as re. No \
-files or network. Limits: {seconds:.0f} s and {memory_mb} MB a call.
+files, network or subprocesses. Limits: {seconds:.0f} s and {memory_mb} MB a call.
 - pandas 3: text has dtype "str", chained inplace calls change nothing, and putting floats into an \
 integer column raises."""
 

@@ -93,7 +93,7 @@ def test_column_operators(name):
     assert len(step.transform(unseen)) == 3
     polar = step.transform(pl.from_pandas(sem_tools.Workspace().load(X).frame))
     assert (type(polar), polar.columns, len(polar)) == (pl.DataFrame, list(out), ROWS)
-    with pytest.raises(InputError, match="no rows|too few rows"):
+    with pytest.raises(InputError, match=r"no rows|too few rows"):
         clone(step).set_params(context="other").fit(X[:0])
 
 

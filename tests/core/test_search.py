@@ -28,7 +28,6 @@ from sem_tools.tools import optimize as optimize_tool
 IDEAS = [
     "df.a * df.b",
     "df.a + df.c",
-    "df.nope",
     "df.c * df.d",
     "np.sin(5 * df.a * df.b)",
     "df.a.abs()",
@@ -36,6 +35,8 @@ IDEAS = [
 
 
 def script(prompt):
+    if "smallest program" in prompt:
+        return {"source": feature("df.nope")}
     mark = zlib.crc32(prompt.encode())
     return {"source": feature(f"{IDEAS[mark % len(IDEAS)]} + {mark % 97}")}
 

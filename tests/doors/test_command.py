@@ -70,3 +70,14 @@ def test_doctor_names_the_back_end_and_the_author(run, confined):
     found = json.loads(run("doctor", "--json")[1])
     assert found["backend"] == confined.backend
     assert "--model claude" in found["author"]
+
+
+def test_an_operator_goes_from_file_to_file(run, tmp_path, confined):
+    (tmp_path / "gaps.csv").write_text("zip,town\n" + "01,Oslo\n02,Lima\n" * 20 + "02,\n")
+    code, out, _ = run("sem_fillna", "gaps.csv", "--column", "Town", "--out", "filled.csv")
+    assert (code, json.loads(out)["trials"][0]["measures"]["accuracy"]) == (0, 1)
+    assert (tmp_path / "filled.csv").read_text().endswith("02,Lima\n02,Lima\n")
+    (tmp_path / "keep.py").write_text("KEEP = ['zip']")
+    run("sem_select", "gaps.csv", "--program", "keep.py", "--out", "zips.csv")
+    assert (tmp_path / "zips.csv").read_text().startswith("zip\n01\n")
+    assert "already exists" in run("sem_clean", "gaps.csv", "--out", "gaps.csv")[2]
