@@ -43,7 +43,7 @@ def prepare(data, work, _):
         shutil.copyfile(data / f"abt-buy/{source}.csv", work / f"{name}.csv")
 
 
-def builtin(_, work, suffix):
+def builtin(data, work, suffix):
     join = ["--table", str(work / "shop.csv"), "--on", '{"name": "name"}', "--one-to-one"]
     jobs = {name: ["sem_clean"] for name in CLEANING}
     jobs |= {name: ["sem_fillna", "--column", column] for name, column in IMPUTING.items()}
@@ -68,12 +68,11 @@ def score(data, work, suffix):
             as_text(data / f"clean-{name}/{f}.csv").to_numpy() for f in ("dirty", "clean")
         )
         out = written[name].to_numpy()
-        report(
-            name,
-            ((out != dirty) & (out == clean)).sum(),
-            (out != dirty).sum(),
-            (dirty != clean).sum(),
-        )
+        changed, needed = out != dirty, (dirty != clean).sum()
+        report(name, (changed & (out == clean)).sum(), changed.sum(), needed)
+        as_numbers = [pd.to_numeric(cells.ravel(), errors="coerce") for cells in (out, clean)]
+        equal = (out == clean) | np.equal(*as_numbers).reshape(out.shape)
+        report("  with 12.0 equal to 12", (changed & equal).sum(), changed.sum(), needed)
     for name, column in (item for item in IMPUTING.items() if item[0] in written):
         truth = as_text(data / name / "data.csv")
         right = (written[name][column] == truth[column])[masked_rows(truth)]

@@ -24,7 +24,7 @@ You write small Python programs; sem-tools runs them in a sandbox, checks and sc
 1. load_table, then define_problem.
 2. Call a sem_* operator for its brief. Look at rows with query, never by opening the file.
 3. submit_programs, several at a time, and improve them from the feedback.
-4. get_verdict once, then export. Report the verdict as it is given.
+4. With a target: get_verdict once, then export, and report the verdict as it is given. With none: apply.
 An operator's `author` can be "builtin" (no instruction, no code from you). If the server has a chat \
 model, that model writes the code unless you pass "agent". A reply with `job` is still running: \
 call job_status."""

@@ -30,12 +30,18 @@ def fit_repairs(df: pd.DataFrame, column: str) -> dict[str, Any]:
             rules[name] = votes[votes["votes"] > votes["rows"] * 0.6]
     spelled = values.value_counts()
     spelling = {
-        **fit_canonical(values, 0.7),
+        **fit_canonical(values),
         "totals": spelled,
         "common": spelled[spelled >= 8][:2000],
     }
     originals = df[column].groupby(values).first()
-    return {"column": column, "rules": rules, "spelling": spelling, "originals": originals}
+    return {
+        "column": column,
+        "rules": rules,
+        "usual": spelled.index[spelled >= 3],
+        "spelling": spelling,
+        "originals": originals,
+    }
 
 
 def repair(df: pd.DataFrame, repairs: dict[str, Any]) -> pd.Series:
@@ -50,10 +56,14 @@ def repair(df: pd.DataFrame, repairs: dict[str, Any]) -> pd.Series:
         votes = sum(((proposal == other).to_numpy(int) for other in proposals), np.zeros(len(df)))
         best, support = best.mask(votes > support, proposal), np.maximum(votes, support)
     if not pd.api.types.is_numeric_dtype(cells):
-        doubtful = values[support == 0].dropna().drop_duplicates()
+        doubtful = (
+            values[(support == 0) & ~values.isin(repairs["usual"])].dropna().drop_duplicates()
+        )
         respelled = nearest_common(doubtful, repairs["spelling"]).set_axis(doubtful).dropna()
         best = best.mask(support == 0, values.map(respelled).astype("str").fillna(values))
-    changed = (best != values) & best.notna()
+    # One dependency may be a coincidence, so it alone never overrules a value that recurs.
+    sure = (support != 1) | ~values.isin(repairs["usual"])
+    changed = (best != values) & best.notna() & sure
     if not changed.any():
         return cells
     plain = cells.astype(object) if isinstance(cells.dtype, pd.CategoricalDtype) else cells

@@ -7,6 +7,7 @@ import pandas as pd
 
 COMMON_SPELLINGS = 2000
 SPELLING_BATCH = 5000
+TYPO_EDITS = 2
 
 
 def fingerprint(values: pd.Series) -> pd.Series:
@@ -63,5 +64,7 @@ def nearest_common(keys: pd.Series, fitted: dict[str, Any]) -> pd.Series:
         scores[counts < 4 * own_counts[rows, None]] = 0
         best = scores.argmax(axis=1)
         close = (scores.max(axis=1) > 0) & (digits[rows] == common_digits[best])
+        pairs = zip(keys.iloc[rows[close]], names[best[close]], strict=True)
+        close[close] = [OSA.distance(key, name) <= TYPO_EDITS for key, name in pairs]
         found[rows[close]] = names[best[close]]
     return pd.Series(found, index=keys.index, dtype="str")

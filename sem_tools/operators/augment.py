@@ -11,7 +11,9 @@ from sem_tools.tables.profile import quoted
 
 
 class Augment(Operator):
-    """Add k synthetic training rows, optionally for one group, on which they are then scored."""
+    """Add k synthetic training rows, optionally for one group. A group is scored in a study of
+    its own, whose id the reply gives.
+    """
 
     tool = "sem_augment"
     is_duty = False

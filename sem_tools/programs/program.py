@@ -85,8 +85,8 @@ class Program(BaseModel):
                 parameters and set(parameters[1:]) <= set(PARAMETERS[name])
             ):
                 raise ProgramError(
-                    f"Write {name}({', '.join(['df', *PARAMETERS[name]])}); parameters after df go "
-                    "by name, and may be left out. Only fit may see the labels."
+                    f"Name the parameters exactly {name}({', '.join(['df', *PARAMETERS[name]])}); "
+                    "those after df may be left out. Only fit may see the labels."
                 )
 
 

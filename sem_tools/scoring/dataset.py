@@ -55,7 +55,7 @@ class Dataset:
     @property
     def goal(self) -> Goal:
         if self.optional_goal is None:
-            raise InputError("This needs a target to predict; call define_problem with `target`.")
+            raise InputError("This study has no target, so no score or verdict; finish with apply.")
         return self.optional_goal
 
     @property

@@ -69,6 +69,7 @@ def residuals(evaluator: Evaluator, results: Sequence[FoldResult]) -> tuple[np.n
 def _worst_slices(evaluator: Evaluator, results: Sequence[FoldResult]) -> list[str]:
     rows, errors = residuals(evaluator, results)
     rows, losses = rows[:10_000], (errors[:10_000] ** 2).sum(axis=1)
+    spread = evaluator.data.goal.target.values[rows].var()
     worst = []
     for name, column in evaluator.data.X.iloc[rows, :MAX_SLICED_COLUMNS].items():
         codes, levels = pd.factorize(column, use_na_sentinel=False)
@@ -82,7 +83,7 @@ def _worst_slices(evaluator: Evaluator, results: Sequence[FoldResult]) -> list[s
             )
         sizes, sums = np.bincount(codes), np.bincount(codes, losses)
         fit = (sizes >= max(20, len(rows) // 50)) & (sizes < len(rows) / 2)
-        if len(sizes) <= len(labels) and fit.any() and losses.any():
+        if len(sizes) <= len(labels) and fit.any() and losses.mean() > 1e-6 * spread:
             excess = np.where(fit, sums / sizes.clip(1) / losses.mean(), 0)
             level = int(excess.argmax())
             text = f"{quoted(name)} {labels[level]}: {excess[level]:.1f}x the mean squared error"

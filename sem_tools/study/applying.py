@@ -125,10 +125,13 @@ def write_result(
             written.lines.append(
                 f"{defused:,} cells got a leading ' so that no spreadsheet runs them."
             )
+    if len(changes):
+        written.lines.append(f"{len(changes):,} cells changed in {len(before):,} rows.")
+    if added := [name for name in after if name not in before]:
+        filled = after[added].notna().any(axis=1).sum()
+        written.lines.append(f"{filled:,} of {len(before):,} rows have a value in the new columns.")
     visible = Seals(workspace.store, source).open_unsealed()
-    written.lines.append(
-        f"{len(changes):,} cells changed in {len(before):,} rows. In the unsealed rows:"
-    )
+    written.lines.append("In the unsealed rows:")
     written.lines += before_and_after(before[visible], after[visible], PREVIEW_CHARACTERS)
     return written
 

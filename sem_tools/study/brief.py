@@ -121,7 +121,7 @@ def _data(study: "Study", operator: Operator, inputs: Inputs) -> str:
         when = f"; history {clock}, given to transform only" if clock else ""
         lines.append(f"tables[{quoted(side)}] ({len(frame):,} rows{when}):")
         lines += describe_columns(frame, SIDE_CHARACTERS // len(sides), problem.column_notes)
-    if sides:
+    if sides and "transform" in operator.defines:
         lines.append("fit and transform get side tables if they have a parameter named `tables`.")
     return "\n".join(lines)
 

@@ -91,6 +91,8 @@ def _what_it_does(study: "Study", draft: Trial, part: Part) -> dict[str, Any]:
         measures = masked_measures(stages, chain)
     if operator.returns == "columns" and draft.operator in study.duties() and study.plain_table:
         before, after = (stages.part(some, 0).rows() for some in (chain[:-1], chain))
+        if not operator.row_wise:  # A fold's two parts would each get a result of their own.
+            after = stages.run(chain[-1], Part(before, before[:1]), 0).train
         preview = before_and_after(before, after, PREVIEW_CHARACTERS)
     confined = any(map(needs_sandbox, draft.programs.values()))
     return {

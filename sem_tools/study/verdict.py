@@ -80,7 +80,7 @@ class Verdict(BaseModel):
         if control := self.additive_control:
             lines.append(f"One additive score in place of all columns gains {control.gain:+.3g}.")
             if control.explains_gain:
-                lines[-1] += " That explains most of the gain."
+                lines[-1] += " So a simpler model gets most of this gain too."
         return lines
 
 

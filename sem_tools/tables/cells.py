@@ -13,6 +13,7 @@ from sem_tools.tables.options import ReadOptions
 
 MISSING_MARKS = ("na", "n/a", "#n/a", "nan", "null", "none", "?", "-")
 GROUP_MARKS = {".": "[, '\u00a0\u202f]", ",": "[. '\u00a0\u202f]"}
+MINUS_SIGN = "\u2212"
 LEADING_ZERO = r"0\d+"
 EXACT_IN_FLOAT = 2**53
 
@@ -28,7 +29,9 @@ class Reading:
 
 def number_pattern(decimal: str) -> str:
     whole = rf"(\d+|[1-9]\d{{0,2}}({GROUP_MARKS[decimal]}\d{{3}})+)"
-    return rf"[+-]?(({whole}(\{decimal}\d*)?|\{decimal}\d+)([eE][+-]?\d+)?|[iI]nf(inity)?)"
+    return (
+        rf"[+{MINUS_SIGN}-]?(({whole}(\{decimal}\d*)?|\{decimal}\d+)([eE][+-]?\d+)?|[iI]nf(inity)?)"
+    )
 
 
 def type_columns(reading: Reading, options: ReadOptions, separator: str) -> None:
@@ -97,6 +100,7 @@ def _choose_decimal(
 
 def _numbers(cells: pd.Series, decimal: str) -> pd.Series | None:
     plain = cells.str.replace(GROUP_MARKS[decimal] + r"|^\+", "", regex=True)
+    plain = plain.str.replace(MINUS_SIGN, "-")
     if decimal == ",":
         plain = plain.str.replace(",", ".")
     if not _all_match(plain, r"-?\d+"):

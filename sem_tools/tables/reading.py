@@ -22,6 +22,7 @@ DELIMITED = (".csv", ".tsv", ".tab", ".txt")
 EXCEL = (".xlsx", ".xlsm", ".xls", ".ods")
 PARQUET = (".parquet", ".pq")
 JSON_LINES = (".jsonl", ".ndjson")
+TOTAL_LABEL = r"(?i:(grand )?totals?|sum|summe|gesamt):?"
 USUAL_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 READ_ERRORS = (OSError, EOFError, ValueError, pa.ArrowException, duckdb.Error, CalamineError)
 
@@ -108,7 +109,7 @@ def _copy_as_utf8(path: Path, copy: Path, encoding: str | None) -> str:
     text = charset_normalizer.from_bytes(raw, cp_isolation=choices, threshold=1.0).best()
     if text is None:
         raise InputError(f"{path.name} is not {listed(choices, 'or')} text; set `encoding`.")
-    copy.write_text(str(text), encoding="utf-8", newline="\n")
+    copy.write_text(str(text).replace("\r\n", "\n"), encoding="utf-8", newline="\n")
     return text.encoding
 
 
@@ -125,10 +126,16 @@ def _from_grid(grid: pd.DataFrame, options: ReadOptions, separator: str) -> Read
     above = int((filled > filled.max() / 2).argmax())
     header, body = grid.iloc[above], grid.iloc[above + 1 :]
     _check_header(header, body)
+    # A label that no other row has, on the last row, is a spreadsheet's sum and not a record.
+    labels = body.iloc[:, 0].str.fullmatch(TOTAL_LABEL).to_numpy()
+    has_total = not options.as_text and labels.sum() == 1 and bool(labels[-1])
+    body = body[:-1] if has_total else body
     names = [f"Unnamed: {i}" if pd.isna(name) else name.strip() for i, name in enumerate(header)]
     reading = Reading(as_frame(body.set_axis(names, axis=1)))
     if above:
         reading.notes.append(f"{above} title row(s) above the header were left out.")
+    if has_total:
+        reading.notes.append("The last row holds totals, and was left out.")
     if len(set(names)) < len(names):
         reading.notes.append("Repeated column names got a suffix, such as '.1'.")
     if not options.as_text:

@@ -46,7 +46,7 @@ def report_trials(study: "Study", trials: Sequence["Trial"], earlier_best: "Tria
     if all(trial.error for trial in trials):
         advice = "Mend the error and call submit_programs again."
     elif study.problem.target is None:
-        advice = "The preview is of unsealed rows. Submit better programs, or call apply."
+        advice = "This previews unsealed rows; apply fits on all. Submit better programs, or apply."
     else:
         advice = (
             "Gains are cross-validated on training rows; 'stopped' means clearly behind. "

@@ -89,3 +89,15 @@ def test_inference_runs_once_for_each_distinct_value():
     )
     assert batches == [["a", "bb"], ["ccc"]]
     assert [None if pd.isna(v) else v for v in found] == [3, 1, None, 1, 2]
+
+
+def test_repairs_leave_rare_but_real_values_alone():
+    rows = [("Portland", "OR", "Caldera Brewing Company")] * 30 + [
+        ("Portland", "ME", "Arcadia Brewing Company")
+    ] * 2
+    df = pd.DataFrame(
+        rows + [("Bangor", "ME", f"Maker {i}") for i in range(30)],
+        columns=["city", "state", "name"],
+    )
+    assert blocks.repair(df, blocks.fit_repairs(df, "state")).equals(df["state"])
+    assert blocks.repair(df, blocks.fit_repairs(df[["name"]], "name")).equals(df["name"])

@@ -38,6 +38,7 @@ def read(tmp_path, content, name="t.csv", **options):
         ("t.csv", "Sales report\n\n" + CLEAN.replace("Zoë\n", "Zoë\n\n,,,,\n")),
         ("t.csv", "Sales report,,,,\n,,,,\n" + CLEAN),
         ("t.csv", CLEAN.replace(",", ", ")),
+        ("t.csv", CLEAN.replace("\n", "\r\n", 1) + "Total,,1236.75,,\n"),
         ("t.csv", CLEAN.replace("2024-01-13", "1/13/2024").replace("2024-02-01", "2/1/2024")),
         ("t.csv", CLEAN.replace("2024-01-13", "13 Jan 2024").replace("2024-02-01", "1 Feb 2024")),
         ("t.csv", CLEAN.replace("1234.5", '"1,234.5"')),
