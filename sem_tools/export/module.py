@@ -11,6 +11,7 @@ from sem_tools.programs.chain import Setup
 from sem_tools.programs.linker import blocks_used, import_order, link, single_imports
 from sem_tools.programs.program import BLOCKS, Program
 from sem_tools.programs.runtime import PROGRAM_PARTS
+from sem_tools.wording import list_literal
 
 EXPORT_FORMAT = 1
 DOCSTRING = '''"""A scikit-learn transformer written by sem-tools, which it does not need.
@@ -106,9 +107,15 @@ def _comment(note: str) -> str:
     return textwrap.fill(printable, 100, initial_indent="# ", subsequent_indent="#   ")
 
 
+def _literal(value: object) -> str:
+    return list_literal(map(repr, value), 8) if isinstance(value, list) else repr(value)
+
+
 def _features_class(setup: Setup, steps: Sequence[str]) -> str:
     settings = "".join(
-        f"        {name}={value!r},\n" for name, value in dataclasses.asdict(setup).items() if value
+        f"        {name}={_literal(value)},\n"
+        for name, value in dataclasses.asdict(setup).items()
+        if value
     )
     listed = "".join(f"            {step},\n" for step in steps)
     return f'''class Features(Chain):

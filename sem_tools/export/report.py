@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from sem_tools.programs.program import Program
+from sem_tools.wording import plain, signed
 
 if TYPE_CHECKING:
     from sem_tools.export.result import Result
@@ -32,6 +33,7 @@ def render_report(result: "Result", page: bool = True) -> str:
     templates = Environment(
         loader=PackageLoader("sem_tools.export", "."), autoescape=True, undefined=StrictUndefined
     )
+    templates.filters.update(plain=plain, signed=signed)
     return templates.get_template("report.html.jinja").render(
         page=page,
         evidence=result.evidence,

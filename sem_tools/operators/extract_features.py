@@ -32,7 +32,8 @@ def prepare(df):  # the only place where models and media files can be read
 # Without a transform, the columns that FEATURES lists are taken from prepare."""
     blocks = (
         "pretrained(task, model), a transformers pipeline that loads once; in_batches(values, "
-        "infer, size); read_image(path); read_audio(path, rate); fit_word_weights(text, y) with "
+        "infer, size); read_image(path), a PIL image; read_audio(path, rate), a mono array; "
+        "fit_word_weights(text, y) with "
         "word_score(text, fitted). torch, transformers, PIL and soundfile need the `models` extra"
     )
     defines = ("prepare",)

@@ -101,5 +101,7 @@ def _defined_by(node: ast.stmt, lines: list[str]) -> dict[str, Definition]:
         name, first = ast.unparse(node.targets[0]), node.lineno
     else:
         return {}
-    uses = frozenset(part.id for part in ast.walk(node) if isinstance(part, ast.Name))
+    names = [part for part in ast.walk(node) if isinstance(part, ast.Name)]
+    local = {part.id for part in names if isinstance(part.ctx, ast.Store)}
+    uses = frozenset(part.id for part in names) - local
     return {name: Definition("\n".join(lines[first - 1 : node.end_lineno]), uses)}

@@ -24,6 +24,7 @@ from sem_tools.search.settings import SearchSettings
 from sem_tools.search.tree import Tree
 from sem_tools.study.brief import Brief
 from sem_tools.study.study import Study, Submission
+from sem_tools.wording import signed
 
 if TYPE_CHECKING:
     from langchain_core.language_models import BaseChatModel
@@ -126,7 +127,7 @@ class Optimizer:
             ]
             best = study.best()
             self.progress.say(
-                f"Step {attempts[-1].step + 1}: the best is trial {best.id}, at {best.merit(study.trial(0)):+.3g}"
+                f"Step {attempts[-1].step + 1}: the best is trial {best.id}, at {signed(best.merit(study.trial(0)))}"
             )
             attempts = [
                 self._attempt(a.step, a.number + 1, a.brief, note)

@@ -10,6 +10,7 @@ from sem_tools.study.references import builtin_proposal, control_gain
 from sem_tools.study.trial import Trial
 from sem_tools.study.visible import visible_side_tables
 from sem_tools.tables.profile import describe_columns, quoted, within
+from sem_tools.wording import plain, signed
 
 if TYPE_CHECKING:
     from sem_tools.study.study import Study
@@ -58,8 +59,8 @@ def write_prefix(study: "Study", name: str, parent: Trial, progress: Progress) -
     return "\n\n".join(filter(None, sections))
 
 
-def signed(gain: Gain) -> str:
-    return f"{gain.value:+.3g} ({gain.low:+.3g} to {gain.high:+.3g})"
+def _with_interval(gain: Gain) -> str:
+    return f"{signed(gain.value)} ({signed(gain.low)} to {signed(gain.high)})"
 
 
 def _form(study: "Study", operator: Operator) -> str:
@@ -130,13 +131,13 @@ def _scores(study: "Study", operator: Operator, progress: Progress) -> str:
     metric, baseline = study.data.goal.metric, study.trials()[0].value
     lines = [
         "# Scores",
-        f"Baseline {metric.name}: {metric.shown(baseline):.5g} over {len(study.evaluator.folds)} "
+        f"Baseline {metric.name}: {plain(metric.shown(baseline))} over {len(study.evaluator.folds)} "
         "folds. A positive gain is always better.",
     ]
     gains = [control := control_gain(study)]
     if control:
         lines.append(
-            f"Additive control (all columns replaced by one ridge score): {signed(control)}."
+            f"Additive control (all columns replaced by one ridge score): {_with_interval(control)}."
         )
     if isinstance(operator, GenFeatures) and study.plain_table:
         found = builtin_proposal(study, GenFeatures(), progress)
@@ -144,7 +145,7 @@ def _scores(study: "Study", operator: Operator, progress: Progress) -> str:
         if found:
             features, dropped = found.program.literal("FEATURES"), found.program.literal("DROP")
             lines.append(
-                f"To beat: the built-in author gains {signed(found.gain)} with "
+                f"To beat: the built-in author gains {_with_interval(found.gain)} with "
                 + "; ".join(within((f"{k} ({v})" for k, v in features.items()), 600))
                 + (f", and by dropping {len(dropped)} columns." if dropped else ".")
             )

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from sem_tools.study.trial import Trial
 from sem_tools.tables.profile import quoted, within
+from sem_tools.wording import signed
 
 if TYPE_CHECKING:
     from sem_tools.study.study import Study
@@ -52,7 +53,7 @@ def write_history(
             else "For inspiration"
         )
         cut = f"# (cut; show_study has trial {trial.id} whole)" * (len(program.source) > room)
-        lines.append(f"{aim} (trial {trial.id}, {trial.merit(trials[0]):+.3g}):")
+        lines.append(f"{aim} (trial {trial.id}, {signed(trial.merit(trials[0]))}):")
         lines.append(f"```python\n{program.source[:room].rstrip()}\n{cut}```")
         room -= len(program.source) + 100
     return "\n".join(lines)
@@ -64,6 +65,6 @@ def summarise(trial: Trial, baseline: Trial) -> str:
     worth = trial.diagnostics.contributions if trial.diagnostics else {}
     names = sorted(trial.features, key=lambda feature: -worth.get(feature, 0))
     parts = (f"{n} {worth[n]:+.2g}" if n in worth else n for n in names)
-    outcome = f"gain {trial.merit(baseline):+.3g}" if trial.score else "passed its checks"
+    outcome = f"gain {signed(trial.merit(baseline))}" if trial.score else "passed its checks"
     outcome += "".join(f", {k} {v:.4g}" for k, v in trial.measures.items() if k in RANKING_MEASURES)
     return f"Trial {trial.id}: {outcome}; {', '.join(within(parts, 200))}"

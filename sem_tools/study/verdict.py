@@ -17,6 +17,7 @@ from sem_tools.scoring.stages import Stage
 from sem_tools.study.study import Study
 from sem_tools.study.trial import Trial
 from sem_tools.tables.splits import Fold
+from sem_tools.wording import plain, signed
 
 ERROR_BUDGET = 0.025
 MIN_JUDGED_ROWS = 10
@@ -58,27 +59,29 @@ class Verdict(BaseModel):
         if self.look is None:
             lines = [
                 "No clear gain: no candidate held up, so the columns stay as they are.",
-                f"{self.metric} is {self.baseline:.5g} on {self.judged_rows:,} {where}.",
+                f"{self.metric} is {plain(self.baseline)} on {self.judged_rows:,} {where}.",
             ]
         else:
             gain, share = self.gain, self.error_removed
             lines = [
                 {
-                    "better": "Better: the features help on rows that the search never saw.",
+                    "better": "Better: the gain holds on rows that the search never saw.",
                     "no_clear_gain": "No clear gain: the best candidate is unproven.",
-                    "worse": "Worse: the features hurt, so the export leaves the input as it is.",
+                    "worse": "Worse: the candidate does harm, so the export leaves the input as it is.",
                 }[self.verdict],
-                f"{self.metric} {self.baseline:.5g} -> {self.result:.5g} on {self.judged_rows:,} "
-                f"{where}: gain {gain.value:+.3g} ({100 * self.confidence:.4g}% interval "
-                f"{gain.low:+.3g} to {gain.high:+.3g})"
+                f"{self.metric} {plain(self.baseline)} -> {plain(self.result)} on {self.judged_rows:,} "
+                f"{where}: gain {signed(gain.value)} ({100 * self.confidence:.4g}% interval "
+                f"{signed(gain.low)} to {signed(gain.high)})"
                 + ("." if share is None else f", {share:+.1%} of the error removed."),
             ]
             if gain.low > 0 and not self.beats_constant:
-                lines.append(f"It is not clearly better than a constant ({self.constant:.5g}).")
+                lines.append(f"It is not clearly better than a constant ({plain(self.constant)}).")
             if self.look > 1:
                 lines.append(f"This is look {self.look} at this table, so the interval is wider.")
         if control := self.additive_control:
-            lines.append(f"One additive score in place of all columns gains {control.gain:+.3g}.")
+            lines.append(
+                f"One additive score in place of all columns gains {signed(control.gain)}."
+            )
             if control.explains_gain:
                 lines[-1] += " So a simpler model gets most of this gain too."
         return lines

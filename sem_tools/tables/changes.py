@@ -40,5 +40,6 @@ def before_and_after(before: pd.DataFrame, after: pd.DataFrame, budget: int) -> 
         )
     lines += [f"New {quoted(name)}: {describe_column(after[name], 4)}" for name in added]
     if dropped := [quoted(name) for name in before if name not in after]:
-        lines.append(f"Dropped {len(dropped)} columns: {' '.join(within(dropped, 300))}")
+        kept = " ".join(within(map(quoted, after), 600))
+        lines.append(f"Dropped {len(dropped)} columns. The {after.shape[1]} left start with {kept}")
     return within(lines, budget) or ["No cell changed."] * (not lines)

@@ -53,4 +53,7 @@ def run_query(sql: str, frames: Mapping[str, pd.DataFrame], budget: int) -> tupl
 def _cell(value: object) -> object:
     if isinstance(value, float):
         return float(f"{value:.8g}")
-    return value if isinstance(value, int | None) else str(value)[:MAX_CELL_CHARACTERS]
+    if isinstance(value, int | None):
+        return value
+    text = str(value)
+    return text if len(text) <= MAX_CELL_CHARACTERS else f"{text[:MAX_CELL_CHARACTERS]}... (cut)"

@@ -6,6 +6,7 @@ from pydantic import BaseModel, create_model
 
 from sem_tools.search.settings import SearchSettings
 from sem_tools.tools.tool import Call, Tool
+from sem_tools.wording import signed
 
 DESCRIPTION = (
     "Tree search over the programs of a study's operators. With a chat model it runs to its budget. "
@@ -51,7 +52,7 @@ def _optimize(call: Call, study: str, **arguments: Any) -> Searched:
         best_trial=winner(opened, settings.seconds_cost).id,
         stopped_by=stopped_by,
         trade_off=[
-            f"Trial {t.id}: {t.merit(trials[0]):+.3g} in {t.seconds:.2g} s"
+            f"Trial {t.id}: {signed(t.merit(trials[0]))} in {t.seconds:.2g} s"
             for t in trade_off(opened)[-20:]
         ],
         dollars=opened.records.usage().dollars(settings.prices),

@@ -1,7 +1,9 @@
 import ast
+import builtins
 import json
 import pickle
 import subprocess
+import symtable
 import sys
 
 import numpy as np
@@ -14,12 +16,13 @@ from sklearn.model_selection import cross_val_predict, cross_val_score
 from sklearn.pipeline import make_pipeline
 from support import PRODUCT, QUICK, churn, feature, imported, study_of
 
-from sem_tools import InputError, Result, SideTable, default_model
+from sem_tools import InputError, Result, SideTable, blocks, default_model
 from sem_tools.authors.builtin import recipes, templates
 from sem_tools.export.module import render_module
 from sem_tools.export.renaming import renamed
 from sem_tools.operators import GenFeatures
 from sem_tools.programs.chain import Setup
+from sem_tools.programs.linker import link
 from sem_tools.study.verdict import judge
 
 WITH_SIDE_TABLE = '''
@@ -173,3 +176,15 @@ def test_any_column_name_stays_text(name):
     exec(compile(ast.parse(source), "features.py", "exec"), namespace)
     out = namespace["Features"]().fit_transform(pd.DataFrame({name: [2, 3], other: [5, 7]}))
     assert out.iloc[:, 2:].to_numpy().tolist() == [[10, 0.5], [21, 0.5]]
+
+
+def test_every_block_links_with_all_that_it_uses():
+    for block in blocks.__all__:
+        source = link([block, "Chain", "run_confined"]).source
+        table = symtable.symtable(source, "linked", "exec")
+        defined = {symbol.get_name() for symbol in table.get_symbols() if symbol.is_local()}
+        scopes = [table]
+        for scope in scopes:
+            scopes += scope.get_children()
+        used = {s.get_name() for scope in scopes for s in scope.get_symbols() if s.is_global()}
+        assert used - defined - set(dir(builtins)) == set(), block

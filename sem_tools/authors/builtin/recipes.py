@@ -71,7 +71,7 @@ def _render(items: Sequence[Any]) -> str:
     sections = [
         "import pandas as pd" + (f"\n\nfrom {BLOCKS} import {', '.join(used)}" if used else ""),
         f"FEATURES = {_dict({name: text(f.reason) for name, f in features.items()}, 0)}"
-        + (f"\nDROP = {texts(dropped)}" if dropped else ""),
+        + (f"\nDROP = {texts(dropped, 0)}" if dropped else ""),
         f"\ndef fit(df{labelled}):\n    return {_dict(learned, 4)}" if learned else "",
         f"\ndef transform(df, state{side}):\n{shared}"
         f"    return pd.DataFrame({_dict(values, 4)}, index=df.index)",

@@ -7,6 +7,8 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
+from sem_tools.wording import list_literal
+
 Sign = Literal["+", "-", "*", "/"]
 Part = Literal["day_of_week", "day_of_year", "hour", "is_month_end"]
 Counted = Literal["length", "words", "digits", "capitals"]
@@ -31,8 +33,8 @@ def text(value: str) -> str:
     return f'"{value}"' if plain else repr(value)
 
 
-def texts(values: Sequence[str]) -> str:
-    return f"[{', '.join(map(text, values))}]"
+def texts(values: Sequence[str], indent: int = 8) -> str:
+    return list_literal(map(text, values), indent)
 
 
 def slug(*words: object) -> str:
