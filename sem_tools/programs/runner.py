@@ -13,6 +13,7 @@ import pandas as pd
 import sem_sandbox
 from sem_sandbox import Sandbox
 from sem_tools.authors.builtin.recipes import is_template
+from sem_tools.caching import Memo
 from sem_tools.errors import ProgramError, Stopped
 from sem_tools.programs.jobs import run_job
 from sem_tools.programs.linker import blocks_used, link
@@ -48,6 +49,8 @@ class Runner:
 
     settings: SandboxSettings | None = None
     cancel: threading.Event = field(default_factory=threading.Event)
+    prepared: Memo[Any] = field(default_factory=lambda: Memo(32))
+    """Each program's `prepare` output, which the search and the verdict share."""
     _shared: dict[int, Any] = field(default_factory=dict)
 
     def open_sandbox(self) -> Sandbox:

@@ -61,7 +61,6 @@ class Stages:
         rows = max(len(fold.train) + len(fold.valid) for fold in folds)
         self._inputs: Memo[Part] = Memo(len(folds))
         self._parts: Memo[Part] = Memo(max(len(folds), CACHED_CELLS // (10 * rows)))
-        self._prepared: Memo[_Prepared] = Memo(32)
 
     def part(self, stages: Sequence[Stage], fold: int) -> Part:
         if not stages:
@@ -106,7 +105,7 @@ class Stages:
         train, valid = part.train, part.valid
         if step.has_prepare:
             both = part.rows()
-            prepared = self._prepared.get(step.program.source, _Prepared)
+            prepared = self.runner.prepared.get(step.program.source, _Prepared)
             both = with_columns(both, prepared.columns(step, both))
             train, valid = both[: len(train)], both[len(train) :].reset_index(drop=True)
         probing = fold == 0 and operator.row_wise and needs_sandbox(step.program)
