@@ -4,10 +4,11 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import skrub
-from sklearn.base import is_classifier, is_regressor
+from sklearn.base import clone, is_classifier, is_regressor
 
 from sem_tools.steps.authored import Authored
 from sem_tools.steps.estimators import OperatorResampler, TunedModel
+from sem_tools.workspace import Workspace
 
 FITTING_MODES = ("fit", "fit_transform")
 
@@ -20,6 +21,9 @@ def apply(
     sem_augment returns the pair (X, y), with synthetic rows only while the pipeline is fitted.
     """
     mode = skrub.eval_mode()
+    if not isinstance(step.model, str | None):  # skrub deep-copies parameters; a client cannot be.
+        workspace = (step.workspace or Workspace()).with_model(step.model)
+        step = clone(step).set_params(model=None, workspace=workspace)
     if isinstance(step, OperatorResampler):
         pair = skrub.deferred(_resample)(step, data, y, mode)
         return tuple(

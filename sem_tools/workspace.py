@@ -55,6 +55,15 @@ class Workspace:
         self._unsaved: dict[str, Table] = {}
         self._objects: dict[str, dict[str, Any]] = {}
 
+    def __deepcopy__(self, memo: object) -> "Workspace":
+        """Clones of an estimator share their workspace, and with it one model client."""
+        return self
+
+    def with_model(self, model: "str | BaseChatModel") -> "Workspace":
+        return Workspace(
+            self.home, model=model, sandbox=self.sandbox, allowed_folders=self.allowed_folders
+        )
+
     def __reduce__(self) -> tuple[Any, ...]:
         """Its settings travel with a pickled estimator; its caches and its chat model do not."""
         settings = {"sandbox": self.sandbox, "allowed_folders": self.allowed_folders}

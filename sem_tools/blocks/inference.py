@@ -14,7 +14,7 @@ def pretrained(task: str, model: str) -> Any:
     import torch
     from transformers import pipeline
 
-    return pipeline(task, model=model, device=0 if torch.cuda.is_available() else -1)  # type: ignore[call-overload]
+    return pipeline(task, model=model, device=0 if torch.cuda.is_available() else -1)
 
 
 def in_batches(

@@ -34,9 +34,15 @@ class Entrant:
 
 
 def race(
-    runs: Sequence[Callable[[int], FoldResult]], folds: int, rival: Score | None, progress: Progress
+    runs: Sequence[Callable[[int], FoldResult]],
+    folds: int,
+    rival: Score | None,
+    progress: Progress,
+    patience: int = 1,
 ) -> list[Entrant]:
-    """Run each candidate on each fold, unless it falls clearly behind `rival` or another one."""
+    """Run each candidate on each fold, unless after `patience` folds it is clearly behind `rival`
+    or another one.
+    """
     entrants = [Entrant(run) for run in runs]
 
     def attempt(task: tuple[Entrant, int]) -> FoldResult | ProgramError:
@@ -54,7 +60,7 @@ def race(
             else:
                 entrant.results.append(outcome)
         running = [entrant for entrant in entrants if entrant.running]
-        if running and wave[-1] < folds - 1:
+        if running and patience <= wave.stop < folds:
             leader = max((entrant.score for entrant in running), key=lambda score: score.value)
             for entrant in running:
                 entrant.stopped = any(

@@ -95,10 +95,9 @@ class _Request:
         self.step, self.df = step, as_frame(X)
         self.y = None if y is None else pd.Series(np.ravel(y), name=getattr(y, "name", None))
         self.tables = {**(step.tables or {}), **(tables or {})}
-        self.workspace = step.workspace or Workspace(model=step.model)
-        self.model = (
-            self.workspace.model if step.model is None else Workspace(model=step.model).model
-        )
+        workspace = step.workspace or Workspace()
+        self.workspace = workspace if step.model is None else workspace.with_model(step.model)
+        self.model = self.workspace.model
 
     @cached_property
     def study(self) -> Study:

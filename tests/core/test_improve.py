@@ -61,6 +61,7 @@ def test_noise_is_not_called_better():
 )  # fmt: skip
 def test_users_bring_their_own_model_metric_weights_and_splits(options):
     frame = churn(5200).assign(w=lambda df: 1 + df["id"] % 3, unit=lambda df: df["id"] // 40)
+    frame["y"] = np.where(frame["a"] * frame["b"] > 0.2, "yes", "no")
     result = sem_tools.improve(frame, "y", **options)
     assert result.verdict == "better"
     out = result.transformer.fit_transform(frame, frame["y"])

@@ -31,6 +31,9 @@ SMALL_TABLE_ROWS = 5000
 ADDING_PLANS: list[Plan] = [("screened",), ("screened", "score")]
 SMALL_TABLE_PLANS: list[Plan] = [("score",), ("bands", "drop_all")]
 CONFIRM_ALPHA = 0.2
+# On few rows, more columns mean more to overfit, so they need firm evidence. Fewer need less.
+SMALL_ADDING_ALPHA, SMALL_REPLACING_ALPHA = 0.05, 0.35
+SMALL_FOLDS_BEFORE_STOPPING = 3
 SCORED_COLUMNS = 120
 SCORED_CLASSES = 10
 RANKING_ROWS = 10_000
@@ -52,10 +55,11 @@ def propose_features(
     plans = search.plans()
     progress.say(f"Trying {len(plans)} kinds of features, proposed afresh in each fold")
     runs = [partial(search.run, plan) for plan in plans]
-    entrants = race(runs, len(evaluator.folds), search.baseline, progress)
+    patience = SMALL_FOLDS_BEFORE_STOPPING if search.is_small else 1
+    entrants = race(runs, len(evaluator.folds), search.baseline, progress, patience)
     finished = {p: e.score for p, e in zip(plans, entrants, strict=True) if e.running}
     for plan in sorted(finished, key=lambda plan: -finished[plan].value):
-        confirmed = finished[plan].gain_over(search.baseline, CONFIRM_ALPHA).low > 0
+        confirmed = finished[plan].gain_over(search.baseline, search.alpha(plan)).low > 0
         if confirmed and (items := search.items(plan, None)):
             program = program_for(items, list(evaluator.data.table.frame))
             return Proposal(program=program, gain=finished[plan].gain_over(search.baseline))
@@ -80,6 +84,7 @@ class _Search:
     def __init__(self, evaluator: Evaluator, most: int, avoid: Sequence[str]) -> None:
         self.evaluator, self.most, data = evaluator, most, evaluator.data
         self.rows, self.errors, self.labels = screened_errors(evaluator)
+        self.is_small = len(self.rows) < SMALL_TABLE_ROWS
         self.baseline = total(evaluator.run_all([]))
         self.inputs = [name for name in data.X if name not in data.setup.hidden]
         usable = [name for name in self.inputs if name not in avoid]
@@ -90,10 +95,16 @@ class _Search:
         self._results: Memo[FoldResult] = Memo(100)
 
     def plans(self) -> list[Plan]:
-        plans = ADDING_PLANS + (SMALL_TABLE_PLANS if len(self.rows) < SMALL_TABLE_ROWS else [])
+        plans = ADDING_PLANS + (SMALL_TABLE_PLANS if self.is_small else [])
         if "text" in self.values.kinds.values():
             plans += [("words",), ("words", "screened"), ("words", "score")]
         return plans
+
+    def alpha(self, plan: Plan) -> float:
+        """How often a useless plan of this kind may pass for confirmed."""
+        if not self.is_small:
+            return CONFIRM_ALPHA
+        return SMALL_REPLACING_ALPHA if "drop_all" in plan else SMALL_ADDING_ALPHA
 
     def items(self, plan: Plan, fold: int | None) -> list[Any]:
         """The plan's templates, as proposed without the rows that `fold` validates on."""
