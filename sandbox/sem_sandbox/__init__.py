@@ -18,6 +18,7 @@ from ._errors import (
 )
 from ._limits import Limits
 from ._needs import Needs, declared_needs
+from ._syntax import parse_source
 
 if TYPE_CHECKING:
     from ._backends.image import build_image
@@ -47,6 +48,7 @@ __all__ = [
     "build_image",
     "declared_needs",
     "diagnose",
+    "parse_source",
 ]
 
 # These pull in pandas or the Docker SDK, so they load on first use.

@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Literal
 
 from ._errors import CodeError
+from ._syntax import parse_source
 
 GpuNeed = Literal["no", "prefer", "require"]
 SOURCE_MODULE = "source"
@@ -63,7 +64,7 @@ def imported_names(source: str) -> frozenset[str]:
 
 def _parse(source: str) -> ast.Module:
     try:
-        return ast.parse(source)
+        return parse_source(source)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return ast.Module(body=[], type_ignores=[])
 

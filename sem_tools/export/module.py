@@ -6,6 +6,7 @@ import dataclasses
 import textwrap
 from collections.abc import Mapping, Sequence
 
+from sem_sandbox import parse_source
 from sem_tools.export.renaming import bound_names, renamed
 from sem_tools.programs.chain import Setup
 from sem_tools.programs.linker import blocks_used, import_order, link, single_imports
@@ -33,7 +34,7 @@ def render_module(
     sections, steps = [], []
     for number, (name, program) in enumerate(programs.items(), start=1):
         body = _hoist_imports(program, imports, taken)
-        own = bound_names(ast.parse(body)) - set(blocks_used(program))
+        own = bound_names(parse_source(body)) - set(blocks_used(program))
         names = {old: _unused(f"{old}_{number}", taken | own) for old in own if old in taken}
         taken |= own | set(names.values())
         sections.append(f"# ---- {name} ----\n\n{renamed(body, names).strip()}")
@@ -92,7 +93,7 @@ def _hoist_imports(program: Program, imports: dict[str, str], taken: set[str]) -
 
 
 def _imported(line: str) -> dict[str, str]:
-    (node,) = ast.parse(line).body
+    (node,) = parse_source(line).body
     assert isinstance(node, ast.Import | ast.ImportFrom)
     return single_imports(node)
 

@@ -4,6 +4,8 @@ import ast
 import re
 from collections.abc import Iterator, Mapping
 
+from sem_sandbox import parse_source
+
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
@@ -28,13 +30,13 @@ def bound_names(scope: ast.AST) -> set[str]:
 
 def renamed(source: str, names: Mapping[str, str]) -> str:
     """`source` with its top-level `names` replaced, and all else as it was written."""
-    tree = ast.parse(source)
+    tree = parse_source(source)
     lines = source.encode().splitlines(keepends=True)
     for row, start, old, new in sorted(set(_edits(tree, names, names, lines)), reverse=True):
         lines[row] = lines[row][:start] + lines[row][start:].replace(old.encode(), new.encode(), 1)
     result = b"".join(lines).decode()
     # Before Python 3.12, positions inside f-strings can be off; the tree was renamed as well.
-    return result if ast.dump(ast.parse(result)) == ast.dump(tree) else ast.unparse(tree)
+    return result if ast.dump(parse_source(result)) == ast.dump(tree) else ast.unparse(tree)
 
 
 def _within(scope: ast.AST) -> Iterator[ast.AST]:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from importlib.resources import files
 
+from sem_sandbox import parse_source
 from sem_tools.errors import ProgramError
 from sem_tools.programs.program import BLOCKS, Program
 
@@ -82,7 +83,7 @@ def _definitions() -> dict[str, Definition]:
     found: dict[str, Definition] = {}
     for file in [*shipped, *(package.joinpath(name) for name in SHIPPED_FILES)]:
         text = file.read_text(encoding="utf-8")
-        for node in ast.parse(text).body:
+        for node in parse_source(text).body:
             for name, definition in _defined_by(node, text.splitlines()).items():
                 assert found.setdefault(name, definition) == definition, f"{name} is defined twice"
     return found

@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
+from sem_sandbox import parse_source
 from sem_tools.digests import digest
 from sem_tools.errors import ProgramError
 
@@ -36,7 +37,7 @@ class Program(BaseModel):
         if len(self.source) > MAX_SOURCE_CHARACTERS:
             raise ProgramError(f"The source is over {MAX_SOURCE_CHARACTERS:,} characters long.")
         try:
-            return ast.parse(self.source, filename="program")
+            return parse_source(self.source, filename="program")
         except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
             raise ProgramError(f"{error!s}. Send plain Python, with no code fence.") from error
 

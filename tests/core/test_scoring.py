@@ -1,3 +1,6 @@
+import time
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -5,6 +8,7 @@ from hypothesis import strategies as st
 from sklearn import metrics
 from support import PRODUCT, churn, feature, study_of
 
+from sem_tools.programs.program import Program
 from sem_tools.scoring.metrics import Prediction, choose_metric
 from sem_tools.study.verdict import judge
 from sem_tools.tables.splits import Layout
@@ -109,3 +113,19 @@ def test_feedback_explains_and_losers_stop_early(workspace, confined):
 def test_a_broken_program_is_told_how_to_mend(workspace, confined, source, message):
     (trial,) = study_of(workspace, churn(200)).tell([source])
     assert message in trial.error
+
+
+def test_threads_can_parse_while_finalizers_run():
+    class Cycle:
+        def __init__(self):
+            self.itself = self
+
+        def __del__(self):
+            time.sleep(0)  # Lets another thread in, in the middle of building a tree.
+
+    def parse(depth):
+        Cycle()
+        return parse(depth - 1) if depth else len(Program(source=PRODUCT * 40).tree().body)
+
+    with ThreadPoolExecutor(4) as pool:
+        assert set(pool.map(parse, [n % 9 for n in range(200)])) == {120}
