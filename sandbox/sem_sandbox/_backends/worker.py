@@ -22,7 +22,7 @@ from .._wire.channel import Channel, DescriptorChannel
 from .._worker.settings import Settings
 
 _PACKAGE = Path(__file__).parents[1]
-_WORKER_CODE = ("_errors.py", "_limits.py", "_needs.py", "_wire/*.py", "_worker/*.py")
+_WORKER_CODE = ("_errors.py", "_limits.py", "_needs.py", "_syntax.py", "_wire/*.py", "_worker/*.py")
 _MOST_MODEL_THREADS = 16
 START_SECONDS = 120
 # Every call starts with a fresh heap, so page faults dominate: use huge pages, and reuse memory.
