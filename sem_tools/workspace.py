@@ -1,7 +1,6 @@
 """Where tables and studies live, and the settings that all work in it shares."""
 
 import os
-import uuid
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
@@ -18,7 +17,6 @@ from sem_tools.sandboxes import SandboxSettings
 from sem_tools.store import Store
 from sem_tools.tables.options import ReadOptions
 from sem_tools.withholding import (
-    ASK_THE_USER,
     SchemaOnlySettings,
     unreadable,
     withholding,
@@ -30,12 +28,12 @@ if TYPE_CHECKING:
 
     from sem_tools.scoring.dataset import Dataset
     from sem_tools.study.study import Study
+    from sem_tools.tables.catalog import TableCatalog
     from sem_tools.tables.table import Table
 
 HOME_VARIABLE = "SEM_TOOLS_HOME"
 SCHEMA_ONLY_VARIABLE = "SEM_TOOLS_SCHEMA_ONLY"
 SCHEMA_ONLY_MARK = "o"
-TABLES_IN_MEMORY = 8
 STUDIES_IN_MEMORY = 4
 
 
@@ -65,9 +63,7 @@ class Workspace:
         asked = os.environ.get(SCHEMA_ONLY_VARIABLE, "").lower() not in ("", "0", "false")
         if schema_only or asked:
             self.sandbox = SchemaOnlySettings(**vars(self.sandbox))
-        self._tables: Memo[Table] = Memo(TABLES_IN_MEMORY)
         self._studies: Memo[Study] = Memo(STUDIES_IN_MEMORY)
-        self._unsaved: dict[str, Table] = {}
         self._objects: dict[str, dict[str, Any]] = {}
 
     def __deepcopy__(self, memo: object) -> "Workspace":
@@ -116,6 +112,12 @@ class Workspace:
         return Store(self.home / "studies.sqlite")
 
     @cached_property
+    def tables(self) -> "TableCatalog":
+        from sem_tools.tables.catalog import TableCatalog
+
+        return TableCatalog(self.store, self.home / "tables", self.schema_only)
+
+    @cached_property
     def model(self) -> "BaseChatModel | None":
         from sem_tools.authors.models import chat_model
 
@@ -139,59 +141,15 @@ class Workspace:
         path = self.resolve(source) if isinstance(source, str | Path) else None
         with withholding(self.schema_only):
             try:
-                table = self._take_in(source, options)
+                table = self.tables.take_in(path or source, options)
             except InputError as error:
                 if self.schema_only and path and path.is_file():
                     raise unreadable(path.name, error) from None
                 raise
-            return self.keep(table, save)
-
-    def _take_in(self, source: Any, options: ReadOptions | None) -> "Table":
-        from sem_tools.tables.media import anchor_media, media_columns
-        from sem_tools.tables.reading import Reading, as_frame, check_width, read_table
-        from sem_tools.tables.table import Table, TableRecord, table_id
-
-        is_file = isinstance(source, str | Path)
-        reading = (
-            read_table(self.resolve(source), options) if is_file else Reading(as_frame(source))
-        )
-        check_width(reading.frame.shape[1])
-        if reading.frame.empty:
-            raise InputError("The table has no rows.")
-        folder = self.resolve(source).parent if is_file else Path.cwd()
-        has_media = anchor_media(reading.frame, folder) if is_file else media_columns(reading.frame)
-        id = table_id(reading.frame)
-        record = TableRecord(
-            id=id,
-            name=Path(source).name if is_file else "frame",
-            root=id,
-            media_folder=str(folder) if has_media else None,
-            notes=reading.notes,
-            date_formats=reading.date_formats,
-        )
-        return Table(record, reading.frame)
-
-    def keep(self, table: "Table", save: bool = True) -> "Table":
-        store = self.store
-        with store.transaction() as db:
-            query = "SELECT json_extract(record, '$.root') FROM tables WHERE id = ?"
-            for (root,) in db.execute(query, [table.id]).fetchall():
-                table.record.root = root  # The same rows, loaded again, keep their seal.
-            db.execute(
-                "REPLACE INTO tables VALUES (?, ?)", [table.id, table.record.model_dump_json()]
-            )
-        if not save:
-            self._unsaved[table.id] = table
-        elif not (path := self._table_path(table.id)).exists():
-            draft = path.with_suffix(f".{uuid.uuid4().hex}")
-            table.frame.to_parquet(draft)
-            draft.replace(path)
-        self._withhold_notes(table)
-        self._tables.get(table.id, lambda: table)
-        return table
+            return self.tables.keep(table, save)
 
     def table(self, id: str) -> "Table":
-        return self._unsaved.get(id) or self._tables.get(id, lambda: self._read_table(id))
+        return self.tables.get(id)
 
     def define(self, problem: Problem, **objects: Any) -> "Study":
         """The study of `problem`: a new one, or the one that it already has.
@@ -259,24 +217,3 @@ class Workspace:
             return self.sandbox
         folders = (*self.sandbox.allowed_folders, *(self.allowed_folders or [Path(folder)]))
         return replace(self.sandbox, allowed_folders=folders)
-
-    def _read_table(self, id: str) -> "Table":
-        import pandas as pd
-
-        from sem_tools.tables.table import Table, TableRecord
-
-        stored = self.store.first("SELECT record FROM tables WHERE id = ?", id)
-        if stored is None or not self._table_path(id).exists():
-            raise InputError(f"There is no table {id!r} here; call load_table, and pass the id.")
-        table = Table(
-            TableRecord.model_validate_json(stored), pd.read_parquet(self._table_path(id))
-        )
-        self._withhold_notes(table)
-        return table
-
-    def _withhold_notes(self, table: "Table") -> None:
-        if self.schema_only and table.record.notes:
-            table.record.notes = [f"What the reader decided is withheld. {ASK_THE_USER}"]
-
-    def _table_path(self, id: str) -> Path:
-        return self.home / "tables" / f"{id}.parquet"

@@ -1,7 +1,6 @@
 """A problem bound to its tables: checked once, then ready for folds."""
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,13 +12,11 @@ from sem_tools.problem import Problem, SideTable
 from sem_tools.programs.chain import Setup
 from sem_tools.programs.program import Program
 from sem_tools.programs.runtime import Training
+from sem_tools.scoring.inputs import history_clocks, read_inputs, setup_for
 from sem_tools.scoring.metrics import Metric, choose_metric
 from sem_tools.scoring.models import Judge, choose_judge
 from sem_tools.scoring.target import Target, read_target
-from sem_tools.tables.cells import find_date_format
 from sem_tools.tables.columns import find_column, kind_of, rows_where
-from sem_tools.tables.frames import parse_dates
-from sem_tools.tables.options import ReadOptions
 from sem_tools.tables.splits import Fold, Layout, codes
 from sem_tools.tables.table import Table
 
@@ -63,11 +60,7 @@ class Dataset:
         return history_clocks(self.problem)
 
     def setup_for(self, programs: Sequence[Program]) -> Setup:
-        """With no program to apply, a transformer leaves the input's columns as they are."""
-        if not programs:
-            return replace(self.setup, date_formats={}, side_tables=[])
-        reads_tables = any("tables" in program.source for program in programs)
-        return self.setup if reads_tables else replace(self.setup, side_tables=[])
+        return setup_for(self.setup, programs)
 
     def focused(self, folds: Sequence[Fold]) -> list[Fold]:
         """The folds, validating on the problem's focus alone."""
@@ -87,42 +80,14 @@ class Dataset:
         )
 
 
-def history_clocks(problem: Problem) -> dict[str, dict[str, Any]]:
-    return {
-        name: {"time": side.time, "known_at": side.known_at}
-        for name, side in problem.side_tables.items()
-        if side.time
-    }
-
-
 def bind(
     problem: Problem, load: Callable[[str], Table], objects: Mapping[str, Any] | None = None
 ) -> Dataset:
     """Check `problem` against its tables. The result's problem has every name spelled exactly."""
     table = load(problem.table)
     problem = _with_exact_names(problem, table, load)
-    frame, splitters = table.frame, [problem.group, problem.time]
-    unknown = [problem.target, problem.weight, *problem.exclude]
-    ignored = [name for name in dict.fromkeys(unknown) if name and name not in splitters]
-    hidden = [name for name in splitters if name and name in unknown]
-    if problem.target and problem.group and not problem.time and problem.group not in hidden:
-        hidden.append(problem.group)  # A model judged on new groups has no use for their ids.
-    X = frame.drop(columns=ignored)
-    if X.shape[1] == len(hidden):
-        raise InputError("The table has no column left to learn from.")
-    formats = {**table.record.date_formats, **_parse_text_dates(X, problem)}
-    tables = {name: load(side.table).frame for name, side in problem.side_tables.items()}
-    _check_history(problem, X, tables)
-    setup = Setup(
-        inputs=list(X),
-        ignored=ignored,
-        hidden=hidden,
-        side_tables=list(tables),
-        date_formats={name: spelling for name, spelling in formats.items() if name in X},
-        group=problem.group,
-        time=problem.time,
-        seed=problem.seed,
-    )
+    sides = {name: load(side.table) for name, side in problem.side_tables.items()}
+    frame, (X, tables, setup) = table.frame, read_inputs(problem, table, sides)
     layout, everything = _layout(X, problem), setup.training(X, None)
     if problem.target is None:
         usable = np.ones(len(X), dtype=bool)
@@ -172,16 +137,6 @@ def _with_exact_names(problem: Problem, table: Table, load: Callable[[str], Tabl
     return problem.model_copy(update=exact)
 
 
-def _parse_text_dates(X: pd.DataFrame, problem: Problem) -> dict[str, str]:
-    """Turn text that clearly holds dates into dates, in `X`, and return the formats."""
-    formats = {}
-    for name in X.select_dtypes("str") if problem.target else ():
-        with suppress(InputError):
-            if date_format := find_date_format(X[name], ReadOptions()):
-                X[name], formats[name] = parse_dates(X[name], date_format), date_format
-    return formats
-
-
 def _layout(X: pd.DataFrame, problem: Problem) -> Layout:
     groups, times = (codes(X[name]) if name else None for name in (problem.group, problem.time))
     if problem.time and (
@@ -192,21 +147,6 @@ def _layout(X: pd.DataFrame, problem: Problem) -> Layout:
     if problem.target and split and (count := X[split].nunique()) < least:
         raise InputError(f"{split!r} has {count} values; splitting by it takes {least}.")
     return Layout(groups=groups, times=times)
-
-
-def _check_history(problem: Problem, X: pd.DataFrame, tables: dict[str, pd.DataFrame]) -> None:
-    for name, clock in history_clocks(problem).items():
-        if problem.time is None:
-            raise InputError(f"Side table {name!r} is history, so the problem needs `time` too.")
-        own = X[problem.time]
-        for column in (clock["time"], *clock["known_at"].values()):
-            other = tables[name][column]
-            zoned = {isinstance(c.dtype, pd.DatetimeTZDtype) for c in (own, other)}
-            if kind_of(other) != kind_of(own) or len(zoned) > 1:
-                raise InputError(
-                    f"{column!r} in {name!r} is {other.dtype} and {problem.time!r} is {own.dtype}, "
-                    "so they cannot be compared."
-                )
 
 
 def _goal(frame: pd.DataFrame, problem: Problem, objects: Mapping[str, Any]) -> Goal:

@@ -121,7 +121,9 @@ def write_result(
             "name": path.name if path else source.record.name,
             "notes": [],
         }
-        written.table = workspace.keep(Table(source.record.model_copy(update=update), frame)).id
+        written.table = workspace.tables.keep(
+            Table(source.record.model_copy(update=update), frame)
+        ).id
     else:
         written.lines.append(f"{len(frame) - len(before):,} synthetic rows were added and marked.")
     if path:

@@ -1,7 +1,6 @@
 """Gives columns of text their types, without guessing where two readings differ."""
 
 import warnings
-from dataclasses import dataclass, field
 
 import pandas as pd
 from pandas.tseries.api import guess_datetime_format
@@ -14,19 +13,11 @@ from sem_tools.tables.matching import all_match, first_filled, matches, without_
 from sem_tools.tables.media import media_columns
 from sem_tools.tables.numbers import Numerals
 from sem_tools.tables.options import ReadOptions
+from sem_tools.tables.table import Reading
 
 COULD_BE_DATE = r"(?s:.{0,12}\d.{3,40})"
 ISO_DATE = r"\d{4}-\d\d-\d\d.*"
 WITH_LOOSE_ACCENT = "(?s:.*[\u0300-\u036f\u3099\u309a].*)"
-
-
-@dataclass
-class Reading:
-    """A table as read, with all that was decided on the way."""
-
-    frame: pd.DataFrame
-    notes: list[str] = field(default_factory=list)
-    date_formats: dict[str, str] = field(default_factory=dict)
 
 
 def type_columns(reading: Reading, options: ReadOptions, separator: str) -> None:

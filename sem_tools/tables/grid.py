@@ -3,11 +3,12 @@
 import pandas as pd
 
 from sem_tools.errors import InputError
-from sem_tools.tables.cells import Reading, composed, type_columns
+from sem_tools.tables.cells import composed, type_columns
 from sem_tools.tables.frames import as_frame
 from sem_tools.tables.matching import matches, without_missing_marks
 from sem_tools.tables.numbers import ANY_NUMBER
 from sem_tools.tables.options import ReadOptions
+from sem_tools.tables.table import Reading
 
 TOP_ROWS = 50
 TOTAL_LABEL = r"(?i:(grand )?totals?|sum|summe|gesamt):?"

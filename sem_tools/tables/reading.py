@@ -13,7 +13,7 @@ import pyarrow as pa
 from python_calamine import CalamineError
 
 from sem_tools.errors import InputError
-from sem_tools.tables.cells import Reading, type_dates
+from sem_tools.tables.cells import type_dates
 from sem_tools.tables.columns import listed
 from sem_tools.tables.frames import as_frame
 from sem_tools.tables.grid import from_grid
@@ -27,6 +27,7 @@ from sem_tools.tables.limits import (
 )
 from sem_tools.tables.numbers import EXACT_IN_FLOAT
 from sem_tools.tables.options import ReadOptions
+from sem_tools.tables.table import Reading
 
 DELIMITED = (".csv", ".tsv", ".tab", ".txt")
 EXCEL = (".xlsx", ".xlsm", ".xls", ".ods")

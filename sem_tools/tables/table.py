@@ -1,13 +1,23 @@
 """A table: loaded once, never changed, known by an id that its content decides."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import pandas as pd
 from pydantic import BaseModel
 
 from sem_tools.digests import digest
 from sem_tools.notebook import table_html
+
+
+@dataclass
+class Reading:
+    """A table as read, with all that was decided on the way."""
+
+    frame: pd.DataFrame
+    notes: list[str] = field(default_factory=list)
+    date_formats: dict[str, str] = field(default_factory=dict)
+    number_formats: dict[str, dict[str, str]] = field(default_factory=dict)
 
 
 class TableRecord(BaseModel):
@@ -19,6 +29,7 @@ class TableRecord(BaseModel):
     """Where the image or audio files that it names may lie."""
     notes: list[str] = []
     date_formats: dict[str, str] = {}
+    number_formats: dict[str, dict[str, str]] = {}
 
 
 @dataclass(frozen=True, eq=False, repr=False)

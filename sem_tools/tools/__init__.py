@@ -1,9 +1,9 @@
 """The typed tools that MCP, LangChain and the command render."""
 
+from sem_tools.tools.applying import apply
 from sem_tools.tools.operators import OPERATOR_TOOLS
 from sem_tools.tools.search import optimize
 from sem_tools.tools.studies import (
-    apply,
     define_problem,
     export,
     get_verdict,

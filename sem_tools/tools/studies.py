@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import BaseModel, Field
 
-from sem_tools.errors import InputError
 from sem_tools.problem import Problem, SideTable, Task
 from sem_tools.tools.feedback import Trials, report_trials
 from sem_tools.tools.tool import REPLY_CHARACTERS, Call, tool
@@ -45,12 +44,6 @@ class Exported(BaseModel):
     trial: int
     files: list[str]
     summary: str
-
-
-class Applied(BaseModel):
-    table: str | None = None
-    files: list[str] = []
-    lines: list[str]
 
 
 class Shown(BaseModel):
@@ -167,7 +160,7 @@ def export(
 
     path = output_folder(call.workspace.resolve(folder or output_folder(None)))
     if (opened := call.workspace.study(study)).problem.target is None:
-        export_unscored(opened, chosen := _chosen(opened, trial), path)
+        export_unscored(opened, chosen := chosen_trial(opened, trial), path)
         summary = "With no target, there is no verdict."
         return Exported(trial=chosen.id, files=[str(path / FILES[0])], summary=summary)
     result = _result(call, study, trial)
@@ -176,35 +169,7 @@ def export(
     return Exported(trial=result.trial.id, files=files, summary=_judged(result).summary)
 
 
-@tool()
-def apply(
-    call: Call,
-    study: str,
-    out: Annotated[str | None, Field(description="New .csv, .tsv or .parquet file")] = None,
-    table: Annotated[str | None, Field(description="Default: the study's own")] = None,
-    trial: TrialChoice = None,
-) -> Applied:
-    """Replay a trial's programs on every row of a table, with no model call. Returns the new
-    table's id and a short before and after; `out` also gets a list of every changed cell.
-    """
-    from sem_tools.study import applying
-
-    opened, path = call.workspace.study(study), call.workspace.resolve(out) if out else None
-    if path:
-        applying.check_output_paths(path)
-    with opened.working(call.progress):
-        chosen, source = _chosen(opened, trial), call.workspace.table(table or opened.problem.table)
-        if not chosen.programs:
-            raise InputError("This study has no working program yet; call submit_programs first.")
-        frame, accuracy = applying.applied(opened, chosen, source), []
-        if source.id == opened.problem.table:
-            frame = applying.with_synthetic_rows(opened, chosen, frame)
-            accuracy = applying.sealed_accuracy(opened, chosen)
-    written = applying.write_result(call.workspace, source, frame, path)
-    return Applied(table=written.table, files=written.files, lines=[*accuracy, *written.lines])
-
-
-def _chosen(study: "Study", trial: int | None) -> "Trial":
+def chosen_trial(study: "Study", trial: int | None) -> "Trial":
     return study.candidate() if trial is None else study.trial(trial)
 
 
@@ -213,7 +178,7 @@ def _result(call: Call, study: str, trial: int | None) -> "Result":
     from sem_tools.study.verdict import judge
 
     opened = call.workspace.study(study)
-    chosen = _chosen(opened, trial)
+    chosen = chosen_trial(opened, trial)
     return Result(opened, chosen, judge(opened, chosen, call.progress))
 
 
