@@ -1,6 +1,11 @@
 """Writes tables, never over an existing file and never as formulas."""
 
+import os
+import uuid
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from pathlib import Path
+from typing import BinaryIO
 
 import pandas as pd
 
@@ -9,6 +14,29 @@ from sem_tools.errors import InputError
 SEPARATORS = {".csv": ",", ".tsv": "\t"}
 FORMULA = "(?s)\\s*[=+\\-@\uff1d\uff0b\uff0d\uff20].+|[\t\r].*"  # Full-width signs count too.
 HARMLESS = r"[+-]?[\d.,]*\d%?([eE][+-]?\d+)?"
+
+
+def write_whole(contents: Mapping[Path, Callable[[BinaryIO], object]]) -> None:
+    """Let each function write its new file. All of the files appear, each complete, or none does."""
+    drafts = {path: path.with_name(f".{uuid.uuid4().hex}.part") for path in contents}
+    try:
+        with ExitStack() as undo:
+            for path, write in contents.items():
+                path.parent.mkdir(parents=True, exist_ok=True)
+                with drafts[path].open("xb") as file:
+                    undo.callback(drafts[path].unlink, missing_ok=True)
+                    write(file)
+                    file.flush()
+                    os.fsync(file.fileno())
+            for path, draft in drafts.items():
+                path.touch(exist_ok=False)  # Claims the name, since a rename would overwrite.
+                undo.callback(path.unlink)
+                draft.replace(path)
+            undo.pop_all()
+    except OSError as error:
+        if os.path.lexists(path):
+            raise InputError(f"{path} already exists; name a new file.") from error
+        raise InputError(f"{path} cannot be written: {error.strerror or error}.") from error
 
 
 def check_new_table_path(path: Path) -> None:
