@@ -9,6 +9,19 @@ import pandas as pd
 from sem_tools.blocks.arithmetic import number
 
 
+def as_text(column: pd.Series) -> pd.Series:
+    """Cells as text, in which 7, 7.0 and "7" are alike. Missing stays missing, in pandas 2 too."""
+    if column.dtype == "str":
+        return column
+    codes, distinct = pd.factorize(column)
+    texts = [
+        str(int(cell)) if isinstance(cell, float) and cell.is_integer() else str(cell)
+        for cell in distinct.tolist()
+    ]
+    found = pd.Series(np.array([*texts, ""], dtype=object)[codes], column.index, name=column.name)
+    return found.astype("str").mask(codes < 0)
+
+
 def keys_of(df: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
     """Key columns in a form that matches whether a batch holds 7 or 7.0, text or categories."""
     return pd.DataFrame({i: _as_key(df[name]) for i, name in enumerate(columns)})

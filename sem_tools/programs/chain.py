@@ -26,6 +26,7 @@ class Setup:
     group: str | None = None
     time: str | None = None
     seed: int = 0
+    keep_inputs: bool = False  # Whether dropped and hidden input columns stay in the output.
 
     def training(self, df: pd.DataFrame, y: Any) -> Training:
         """What programs get to learn from. Two classes become 0 and 1."""
@@ -95,13 +96,14 @@ class Chain(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # typ
     ) -> tuple[pd.DataFrame, Training]:
         df, side = self._checked(X, tables)
         training = self.setup.training(df, y)
+        kept = set(df) if self.setup.keep_inputs else set()
         self.states_, self.dropped_ = [], []
         for step in self.steps():
             state, columns = step.fit_columns(step.prepared(df), training, side)
             self.states_.append(state)
-            self.dropped_.append(list(step.drop))
-            df = with_columns(df, columns, step.drop)
-        self.output_names_ = [name for name in df if name not in self.setup.hidden]
+            self.dropped_.append([name for name in step.drop if name not in kept])
+            df = with_columns(df, columns, self.dropped_[-1])
+        self.output_names_ = [name for name in df if name in kept or name not in self.setup.hidden]
         self.side_tables_ = side
         return df, training
 

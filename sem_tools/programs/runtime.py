@@ -9,7 +9,26 @@ import numpy as np
 import pandas as pd
 
 INNER_FOLDS = 5
+FEW_COPIES = 10
 PROGRAM_PARTS = ("FEATURES", "DROP", "prepare", "fit", "transform", "augment", "ROWS", "PARAMS")
+
+
+def copy_groups(df: pd.DataFrame) -> np.ndarray:
+    """A code for each row, shared by rows that are equal in every column and not by chance."""
+    codes = pd.factorize(pd.util.hash_pandas_object(df, index=False))[0]
+    sizes = np.bincount(codes)[codes]
+    if (sizes == 1).all():
+        return codes
+    # How many such rows independent columns would give, judged by the table's other rows.
+    expected = np.full(len(df), float(len(df)))
+    for _, column in df.items():
+        levels = pd.factorize(column, use_na_sentinel=False)[0]
+        expected *= (np.bincount(levels)[levels] - sizes + 1) / len(df)
+    # Columns that depend on each other make chance look smaller, so a crowd takes more proof.
+    is_copy = np.where(
+        sizes <= FEW_COPIES, expected < 1.01, (expected < 0.01) & (sizes <= len(df) / 20)
+    )
+    return pd.factorize(np.where(is_copy, codes, -1 - np.arange(len(df))))[0]
 
 
 @dataclass(frozen=True)
@@ -21,12 +40,12 @@ class Training:
     times: np.ndarray | None = None
     seed: int = 0
 
-    def inner_folds(self, rows: int) -> list[tuple[np.ndarray, np.ndarray]]:
-        """Masks (learn from, fill in) that keep groups whole and learn from the past only."""
+    def inner_folds(self, df: pd.DataFrame) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Masks (learn from, fill in) that keep groups and copies whole, and learn from the past."""
         if self.times is not None:
-            part = np.searchsorted(np.sort(self.times), self.times) * 2 * INNER_FOLDS // rows
+            part = np.searchsorted(np.sort(self.times), self.times) * 2 * INNER_FOLDS // len(df)
             return [(part < p, part == p) for p in np.unique(part)[1:]]
-        units = np.arange(rows) if self.groups is None else pd.factorize(self.groups)[0]
+        units = copy_groups(df) if self.groups is None else pd.factorize(self.groups)[0]
         part = np.random.default_rng(self.seed).permutation(units.max() + 1)[units] % INNER_FOLDS
         return [(part != p, part == p) for p in np.unique(part)]
 
@@ -77,7 +96,7 @@ class Step:
                 self.columns(df[fill], self._learn(df[learn], y[learn], tables), tables)[
                     derived
                 ].set_axis(df.index[fill])
-                for learn, fill in training.inner_folds(len(df))
+                for learn, fill in training.inner_folds(df)
             ]
             columns[derived] = pd.concat(held_out).reindex(df.index)
         return state, columns
