@@ -20,6 +20,10 @@ class InputError(SemToolsError, ValueError):
     """A table, an argument or a path cannot be used as given."""
 
 
+class WorkspaceError(InputError):
+    """The workspace is damaged, full or read-only. The message gives a way out."""
+
+
 class ProgramError(SemToolsError):
     """A program failed or broke its contract. The message tells its author how to mend it.
 

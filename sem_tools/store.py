@@ -6,9 +6,23 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from sem_tools.errors import InputError
+from sem_tools.errors import InputError, WorkspaceError
 
 FORMAT_VERSION = 1
+HOME_VARIABLE = "SEM_TOOLS_HOME"
+
+_DAMAGED = "is damaged. Restore it from a backup"
+_READ_ONLY = "cannot be written. Give yourself write access to it and to its folder"
+FAULTS = {
+    sqlite3.SQLITE_CORRUPT: _DAMAGED,
+    sqlite3.SQLITE_NOTADB: _DAMAGED,
+    sqlite3.SQLITE_FULL: "cannot grow, as the disk is full. Free some space",
+    sqlite3.SQLITE_IOERR: "cannot be read or written. Check its disk, and free some space",
+    sqlite3.SQLITE_READONLY: _READ_ONLY,
+    sqlite3.SQLITE_CANTOPEN: _READ_ONLY,
+    sqlite3.SQLITE_PERM: _READ_ONLY,
+    sqlite3.SQLITE_BUSY: "is held by another process. Try again when that has ended",
+}
 
 SCHEMA = (
     "CREATE TABLE tables (id TEXT PRIMARY KEY, record TEXT NOT NULL)",
@@ -61,5 +75,25 @@ class Store:
     def first(self, query: str, *values: object) -> Any:
         return next(iter(self.column(query, *values)), None)
 
-    def _connect(self) -> closing[sqlite3.Connection]:
-        return closing(sqlite3.connect(self.path, timeout=60, isolation_level=None))
+    @contextmanager
+    def _connect(self) -> Iterator[sqlite3.Connection]:
+        with (
+            explaining_faults(self.path),
+            closing(sqlite3.connect(self.path, timeout=60, isolation_level=None)) as db,
+        ):
+            yield db
+
+
+@contextmanager
+def explaining_faults(path: Path) -> Iterator[None]:
+    """Turn what SQLite says of a damaged, full or read-only file into a message with a way out."""
+    try:
+        yield
+    except sqlite3.DatabaseError as error:
+        code = getattr(error, "sqlite_errorcode", 0) & 0xFF  # Without its extended part.
+        if code not in FAULTS:
+            raise
+        raise WorkspaceError(
+            f"The workspace's file {path} {FAULTS[code]}, or set {HOME_VARIABLE} to another "
+            f"folder to start a new workspace ({error})."
+        ) from error

@@ -11,10 +11,10 @@ import platformdirs
 
 from sem_tools.caching import Memo
 from sem_tools.digests import digest
-from sem_tools.errors import InputError
+from sem_tools.errors import InputError, WorkspaceError
 from sem_tools.problem import Problem
 from sem_tools.sandboxes import SandboxSettings
-from sem_tools.store import Store
+from sem_tools.store import HOME_VARIABLE, Store
 from sem_tools.tables.options import ReadOptions
 from sem_tools.withholding import (
     SchemaOnlySettings,
@@ -31,7 +31,6 @@ if TYPE_CHECKING:
     from sem_tools.tables.catalog import TableCatalog
     from sem_tools.tables.table import Table
 
-HOME_VARIABLE = "SEM_TOOLS_HOME"
 SCHEMA_ONLY_VARIABLE = "SEM_TOOLS_SCHEMA_ONLY"
 SCHEMA_ONLY_MARK = "o"
 STUDIES_IN_MEMORY = 4
@@ -108,7 +107,10 @@ class Workspace:
             self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
             (self.home / "tables").mkdir(mode=0o700, exist_ok=True)
         except OSError as error:
-            raise InputError(f"{self.home} cannot hold studies; set {HOME_VARIABLE}.") from error
+            raise WorkspaceError(
+                f"{self.home} cannot hold studies ({error.strerror}); set {HOME_VARIABLE} to "
+                "another folder."
+            ) from error
         return Store(self.home / "studies.sqlite")
 
     @cached_property

@@ -3,11 +3,12 @@
 import json
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from sem_tools.authors.endings import Endings
 from sem_tools.authors.local import LocalChatModel
@@ -128,10 +129,14 @@ def _parse(message: AIMessage, shape: type[Answer]) -> Answer:
         metadata.get("stop_reason") or metadata.get("finish_reason") or ""
     ):
         raise BrokenReply(f"The model's reply {problem}.")
-    found = re.search(r"\{.*\}", message.text, re.DOTALL)
-    try:
-        return shape.model_validate_json(found[0] if found else "")
-    except ValidationError as error:
-        raise BrokenReply(
-            "The model's reply was not the JSON object that was asked for."
-        ) from error
+    # Prose and thinking can hold braces, and drafts too: the answer is the last object that fits.
+    answers, end = [], 0
+    for brace in re.finditer(r"\{", message.text):
+        if brace.start() >= end:
+            with suppress(ValueError, RecursionError):
+                _, stop = json.JSONDecoder().raw_decode(message.text, brace.start())
+                answers.append(shape.model_validate_json(message.text[brace.start() : stop]))
+                end = stop
+    if not answers:
+        raise BrokenReply("The model's reply was not the JSON object that was asked for.")
+    return next((answer for answer in reversed(answers) if answer.model_fields_set), answers[-1])

@@ -1,8 +1,10 @@
 """A judged trial, and the three files that it is exported as."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import count
+from operator import methodcaller
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +15,7 @@ from sem_tools.programs.transformer import ProgramTransformer
 from sem_tools.study.study import Study
 from sem_tools.study.trial import BASELINE, Trial
 from sem_tools.study.verdict import Verdict
+from sem_tools.tables.writing import write_whole
 
 RESULT_FORMAT = 1
 FILES = ("features.py", "result.json", "report.html")
@@ -128,12 +131,6 @@ def output_folder(folder: str | Path | None) -> Path:
     return path
 
 
-def write_files(folder: Path, texts: dict[str, str]) -> Path:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        for name, text in texts.items():
-            with (folder / name).open("x", encoding="utf-8") as file:
-                file.write(text)
-    except OSError as error:
-        raise InputError(f"{error.filename} cannot be written: {error.strerror}.") from error
+def write_files(folder: Path, texts: Mapping[str, str]) -> Path:
+    write_whole({folder / name: methodcaller("write", t.encode()) for name, t in texts.items()})
     return folder

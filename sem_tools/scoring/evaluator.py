@@ -83,12 +83,13 @@ class Evaluator:
         self, prediction: Prediction, rows: np.ndarray, masks: Sequence[np.ndarray] = ()
     ) -> list[float]:
         """The metric on `rows`, under each mask if any are given."""
-        goal = self.data.goal
+        goal, weights = self.data.goal, self._weights(rows)
+        X = self.data.X.iloc[rows] if goal.metric.is_custom else None
         try:
             with warnings.catch_warnings(action="ignore"):
-                on = goal.metric.on_rows(goal.target.values[rows], prediction, self._weights(rows))
+                on = goal.metric.on_rows(goal.target.values[rows], prediction, weights, X)
                 return [on(m) if m.any() else np.nan for m in masks or [np.ones(len(rows), bool)]]
-        except (ValueError, TypeError, AttributeError) as error:
+        except Exception as error:  # The user's scorer can raise anything.
             message = f"{goal.metric.name} could not be computed: {error}"
             raise ProgramError(message[:600], "the metric could not be computed") from error
 

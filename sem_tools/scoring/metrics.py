@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import get_scorer, get_scorer_names
 
@@ -42,6 +43,8 @@ class Metric:
     """The labels that the scorer expects, by class code."""
     is_loss: bool
     perfect: float | None
+    is_custom: bool = False
+    """The user's own scorer, whose name says nothing of what it computes."""
 
     def shown(self, score: float) -> float:
         """A score in the metric's usual sign."""
@@ -53,21 +56,29 @@ class Metric:
         return gain / (self.perfect - baseline)
 
     def on_rows(
-        self, y: np.ndarray, prediction: Prediction, weights: np.ndarray | None
+        self,
+        y: np.ndarray,
+        prediction: Prediction,
+        weights: np.ndarray | None,
+        X: pd.DataFrame | None = None,
     ) -> RowsScore:
-        """A function that scores the rows of a mask. `y` holds class codes or numbers."""
+        """A function that scores the rows of a mask. `y` holds class codes or numbers, and `X` the inputs,
+        which only a custom scorer reads.
+        """
         ones = np.ones(len(y)) if weights is None else weights
-        if self.name == "roc_auc":
+        if self.name == "roc_auc" and not self.is_custom:
             return _auc_on_rows(y, prediction.values, ones)
-        if self.name == "rmse":
+        if self.name == "rmse" and not self.is_custom:
             squares = (y - prediction.values) ** 2
             return lambda mask: -float(np.sqrt(np.average(squares[mask], weights=ones[mask])))
         truth = y if self.classes is None else self.classes[y]
-        replay = _Regressor(prediction) if self.classes is None else _Classifier(prediction, self)
+        inputs = pd.DataFrame(index=range(len(y))) if X is None else X
 
         def score(mask: np.ndarray) -> float:
-            extra = {} if weights is None else {"sample_weight": weights[mask]}
-            return float(self.scorer(replay, np.flatnonzero(mask), truth[mask], **extra))
+            rows, extra = inputs[mask], {} if weights is None else {"sample_weight": weights[mask]}
+            replay = _Regressor if self.classes is None else _Classifier
+            model = replay(rows, prediction[mask], self.classes)
+            return float(self.scorer(model, rows, truth[mask], **extra))
 
         return score
 
@@ -77,7 +88,8 @@ def choose_metric(metric: Any, task: Task, labels: np.ndarray | None) -> Metric:
     if callable(metric):
         function = getattr(metric, "_score_func", metric)
         is_loss = getattr(metric, "_sign", 1) < 0
-        return Metric(getattr(function, "__name__", "score"), metric, labels, is_loss, None)
+        shown = getattr(function, "__name__", "score")
+        return Metric(shown, metric, labels, is_loss, perfect=None, is_custom=True)
     wanted = (metric or ("rmse" if task == "regression" else "auc")).strip().lower()
     names = get_scorer_names()
     name = next((n for n in (ALIASES.get(wanted), wanted, f"neg_{wanted}") if n in names), None)
@@ -116,27 +128,30 @@ def _auc_on_rows(y: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> Rows
     return score
 
 
-class _Regressor(RegressorMixin, BaseEstimator):
-    """Hands stored predictions to a scorer, which passes row numbers in place of X."""
+class _Replay(BaseEstimator):
+    """Stands for the fitted model before a scorer, which may read the rows but not change them."""
 
-    def __init__(self, prediction: Prediction) -> None:
-        self.prediction = prediction
+    def __init__(self, rows: pd.DataFrame, prediction: Prediction, labels: Any) -> None:
+        self.rows, self.prediction, self.labels = rows, prediction, labels
 
-    def predict(self, rows: np.ndarray) -> np.ndarray:
-        return self.prediction.values[rows]
+    def _for(self, X: Any) -> Prediction:
+        if X is not self.rows and not self.rows.equals(X):
+            raise ValueError("the scorer asks for predictions on rows other than those given to it")
+        return self.prediction
 
 
-class _Classifier(ClassifierMixin, BaseEstimator):
-    def __init__(self, prediction: Prediction, metric: Metric) -> None:
-        assert metric.classes is not None
-        self.prediction = prediction
-        self.metric = metric
-        self._labels = metric.classes
-        self._order = np.argsort(metric.classes)
-        self.classes_ = metric.classes[self._order]
+class _Regressor(RegressorMixin, _Replay):
+    def predict(self, X: Any) -> np.ndarray:
+        return self._for(X).values
 
-    def predict(self, rows: np.ndarray) -> np.ndarray:
-        return self._labels[self.prediction[rows].chosen]
 
-    def predict_proba(self, rows: np.ndarray) -> np.ndarray:
-        return self.prediction.values[rows][:, self._order]
+class _Classifier(ClassifierMixin, _Replay):
+    @property
+    def classes_(self) -> np.ndarray:
+        return np.sort(self.labels)
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self.labels[self._for(X).chosen]
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return self._for(X).values[:, np.argsort(self.labels)]

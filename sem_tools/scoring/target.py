@@ -74,9 +74,16 @@ def _classes(column: pd.Series, positive: str | None) -> Target:
             place = 1 if by_value else 1 - int(counts.iloc[::-1].argmin())
         elif positive.casefold() in folded:
             place = folded.get_loc(positive.casefold())
+        elif kind_of(column) == "number" and (same := labels == _number(positive)).any():
+            place = int(same.argmax())
         else:
             raise InputError(f"`positive` must be {listed(labels.tolist(), 'or')}.")
         labels = labels[[1 - place, place]]
     values = labels.get_indexer(column)
     task: Task = "binary" if len(labels) == 2 else "multiclass"
     return Target(task, values, values >= 0, np.array(labels.tolist()))
+
+
+def _number(text: str) -> float:
+    """A gap makes floats of whole numbers and flags, so 1, 1.0 and true name one class."""
+    return pd.to_numeric({"true": 1, "false": 0}.get(text.casefold(), text), errors="coerce")

@@ -17,6 +17,7 @@ import numpy as np
 from sem_tools.authors.chat import MAX_ATTEMPTS, draft, repair_note
 from sem_tools.authors.conversation import BrokenReply, model_name
 from sem_tools.digests import digest
+from sem_tools.errors import AuthorError
 from sem_tools.programs.program import Program
 from sem_tools.progress import Progress
 from sem_tools.search.planning import next_brief
@@ -54,6 +55,7 @@ class Optimizer:
         steering = (settings.policy, settings.seconds_cost, list(study.records.operators()))
         self.name = digest(model_name(model), steering, length=8)
         self.stopped_by = "steps"
+        self._last_problem = "Its budget was spent before it could write one."
         self._started = time.monotonic()
         self._pool = ThreadPoolExecutor(2 * ROUND_STEPS)
 
@@ -68,6 +70,8 @@ class Optimizer:
                     ahead = []
                 current, ahead = ahead, self._start_round(first, ahead)
                 self._score(current)
+        if not any(trial.programs for trial in self.study.ranked()):
+            raise AuthorError(f"No program of {model_name(self.model)} ran. {self._last_problem}")
         return self.stopped_by
 
     def _start_round(self, first: int, pending: Sequence[_Attempt]) -> list[_Attempt]:
@@ -97,7 +101,8 @@ class Optimizer:
         def write() -> str | None:
             try:
                 return draft(self.model, self.study, brief, note, (self.name, step, number))
-            except BrokenReply:
+            except BrokenReply as error:
+                self._last_problem = str(error)
                 return None
 
         return _Attempt(step, number, brief, self._pool.submit(write))
@@ -125,6 +130,8 @@ class Optimizer:
                 for (a, s), t in zip(written, trials, strict=True)
                 if t.error
             ]
+            for error in filter(None, (trial.error for trial in trials)):
+                self._last_problem = f"The last error: {error}"
             best = study.best()
             self.progress.say(
                 f"Step {attempts[-1].step + 1}: the best is trial {best.id}, at {signed(best.merit(study.trial(0)))}"

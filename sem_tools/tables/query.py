@@ -63,10 +63,10 @@ def _line(row: Iterable[object]) -> str:
 
 def _cell(value: object) -> object:
     if isinstance(value, Decimal):  # As DuckDB gives a sum of whole numbers.
-        value = int(value) if value == value.to_integral_value() else float(value)
-    if isinstance(value, float):
-        return float(f"{value:.8g}")
-    if isinstance(value, int | None):
+        if value == value.to_integral_value():
+            return int(value)
+        return float(value) if Decimal(repr(float(value))) == value else str(value)
+    if isinstance(value, int | float | None):
         return value
     text = str(value)
     return text if len(text) <= MAX_CELL_CHARACTERS else f"{text[:MAX_CELL_CHARACTERS]}... (cut)"

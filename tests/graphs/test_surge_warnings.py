@@ -128,6 +128,15 @@ def test_contributions_add_up_to_the_score(quick):
     assert np.ptp(rest) < 1e-9 < np.ptp(model.scores(X))
 
 
+def test_no_reason_counts_more_periods_than_the_log_has(quick):
+    everyone = np.flatnonzero(quick.rows.upcoming)
+    pushes = (quick.forecast.contributions * 0).assign(demand_since_surge=1.0)
+    outlook = replace(quick, forecast=replace(quick.forecast, contributions=pushes))
+    shown = {value for ((_, value, _),) in outlook.reasons(everyone)}
+    assert "never in the log" in shown
+    assert max(map(float, shown - {"never in the log"})) < quick.rows.log.periods
+
+
 def test_files_keep_text_as_text_and_are_never_overwritten(quick, tmp_path):
     folder = quick.save(tmp_path / "out")
     table, page = pd.read_csv(folder / "warnings.csv"), (folder / "warnings.html").read_text()

@@ -155,6 +155,17 @@ def test_a_missing_runtime_never_falls_back(docker_client, monkeypatch):
         Sandbox(runtime="absent").start()
 
 
+def test_podman_is_not_trusted_to_switch_runtimes(docker_client, monkeypatch):
+    """The two answers are those of Podman 4.3 on a machine with no gVisor."""
+    info = {**docker_client.info(), "Runtimes": {"runc": {}, "runsc": {}}, "DefaultRuntime": "runc"}
+    version = {"Components": [{"Name": "Podman Engine"}]}
+    monkeypatch.delenv("SEM_TOOLS_SANDBOX", raising=False)
+    monkeypatch.setattr(type(docker_client), "info", lambda _: info)
+    monkeypatch.setattr(type(docker_client), "version", lambda _: version)
+    with pytest.raises(SandboxUnavailable, match="Podman would run the container with runc"):
+        Sandbox(runtime="runsc").start()
+
+
 @pytest.mark.parametrize("seconds", [0, -1, float("nan"), float("inf")])
 def test_limits_must_be_positive_and_finite(seconds):
     with pytest.raises(ValueError, match="seconds"):

@@ -21,6 +21,7 @@ from sem_tools.errors import InputError, parse_arguments
 from sem_tools.export.result import Result
 from sem_tools.notebook import card
 from sem_tools.progress import Progress
+from sem_tools.store import explaining_faults
 from sem_tools.study.study import Study
 from sem_tools.study.trial import Trial
 from sem_tools.study.verdict import judge
@@ -102,7 +103,8 @@ def run_eureka(
     thread = digest({**inputs, "rounds": None}, list(map(_identity, parts.values())))
     reporter = progress if isinstance(progress, Progress) else Progress(progress)
     config: Any = {"configurable": {"thread_id": thread, "progress": reporter}}
-    with SqliteSaver.from_conn_string(str(study.store.path.with_name(CHECKPOINTS))) as saver:
+    path = study.store.path.with_name(CHECKPOINTS)
+    with explaining_faults(path), SqliteSaver.from_conn_string(str(path)) as saver:
         models = {node: named.get(p, p) if isinstance(p, str) else p for node, p in parts.items()}
         graph = build_graph(study, checkpointer=saver, **models)
         before = graph.get_state(config)

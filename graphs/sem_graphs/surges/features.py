@@ -49,6 +49,13 @@ class History:
         yield "age", self.age.clip(upper=RECENT), f"Periods since first seen, up to {RECENT}"
         yield "phase", self._phase(), "Hour, weekday, week or month of the period warned of"
 
+    def never(self) -> dict[str, pd.DataFrame]:
+        """For each time since an event, where the log has no such event and the value stands in."""
+        return {
+            "demand_since_surge": (self.surged == 1).cumsum() == 0,
+            "demand_since_rise": self.demand.last_rise.isna(),
+        }
+
     def _of(self, levels: Levels) -> Iterator[Feature]:
         """What can be said of any resource."""
         peak, known = levels.peak, levels.peak.where(self.known)

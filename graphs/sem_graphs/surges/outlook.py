@@ -55,10 +55,11 @@ class Outlook:
 
     def reasons(self, rows: np.ndarray) -> list[list[tuple[str, str, float]]]:
         """For each row, the features that raise its odds most, with their values and factors."""
-        names, values = (
-            self.forecast.inputs.columns,
-            self.forecast.inputs.loc[rows].to_numpy(object),
-        )
+        inputs = self.forecast.inputs.loc[rows].astype(object)
+        for name, never in self.rows.never.items():
+            if name in inputs:
+                inputs.loc[never[rows], name] = "never in the log"
+        names, values = inputs.columns, inputs.to_numpy()
         return [
             [
                 (names[place], _shown(cells[place]), float(np.exp(pushes[place])))

@@ -22,6 +22,8 @@ class Rows:
     series: np.ndarray
     meanings: dict[str, str]
     peaks: pd.DataFrame
+    never: dict[str, np.ndarray]
+    """For each time since an event, the rows before which there was none."""
 
     @property
     def labels(self) -> np.ndarray:
@@ -55,4 +57,5 @@ def build_rows(log: Log) -> Rows:
         columns[name], meanings[name] = values.to_numpy(float)[last, series].round(9), meaning
     columns[LABEL] = history.surged.shift(-1).to_numpy()[last, series]
     frame = log.keys.iloc[series].reset_index(drop=True).assign(**columns)
-    return Rows(log, frame, last + 1, series, meanings, history.demand.peak)
+    never = {name: mask.to_numpy()[last, series] for name, mask in history.never().items()}
+    return Rows(log, frame, last + 1, series, meanings, history.demand.peak, never)

@@ -91,6 +91,12 @@ class DockerBackend:
                 f"The engine has no runtime {runtime!r}, only {', '.join(info['Runtimes'])}. "
                 "Register it in the engine's configuration."
             )
+        if runtime and engine.is_podman(self._client) and runtime != info["DefaultRuntime"]:
+            # It lists runtimes that are not installed, and ignores the one that a request names.
+            raise SandboxUnavailable(
+                f"Podman would run the container with {info['DefaultRuntime']}, not {runtime}. "
+                f'Set runtime = "{runtime}" under [engine] in containers.conf, and restart it.'
+            )
         nearby = engine.shares_this_machine(self._client, info)
         built = _Recipe(image_name or image.built_image_name(), runtime)
         recipes = []

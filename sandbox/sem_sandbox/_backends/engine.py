@@ -48,6 +48,10 @@ def shares_this_machine(client: docker.DockerClient, info: dict[str, Any]) -> bo
     )
 
 
+def is_podman(client: docker.DockerClient) -> bool:
+    return any("Podman" in part["Name"] for part in client.version().get("Components") or ())
+
+
 def explain(error: BaseException) -> str:
     return str(getattr(error, "explanation", None) or error).strip()
 
