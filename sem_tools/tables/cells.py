@@ -11,7 +11,7 @@ from sem_tools.tables.doubts import SHORT_YEAR, doubts_about_numbers, doubts_abo
 from sem_tools.tables.frames import parse_dates
 from sem_tools.tables.matching import all_match, first_filled, matches, without_missing_marks
 from sem_tools.tables.media import media_columns
-from sem_tools.tables.numbers import Numerals
+from sem_tools.tables.numbers import Numerals, are_codes
 from sem_tools.tables.options import ReadOptions
 from sem_tools.tables.table import Reading
 
@@ -27,12 +27,20 @@ def type_columns(reading: Reading, options: ReadOptions, separator: str) -> None
     reading.frame = pd.DataFrame()
     known = {name: without_missing_marks(columns[name]) for name in columns}
     numerals = {name: found for name in columns if (found := Numerals.find(known[name]))}
-    proven = {found.marks[0] for found in numerals.values() if len(found.marks) == 1}
+    codes = [] if options.decimal else [name for name in numerals if are_codes(known[name])]
+    for name in codes:
+        del numerals[name]
+        reading.notes.append(
+            f"{name!r} was read as text, because it looks like codes. "
+            "If it holds numbers, set the option `decimal`."
+        )
+    proven = {found.marks[0] for found in numerals.values() if found.proves(separator)}
     for name in columns:
         cells, typed = known.pop(name), None
         if found := numerals.pop(name, None):
             decimal = found.decimal(options.decimal, proven, separator)
-            if (typed := found.values(decimal) if decimal else None) is not None:
+            if decimal and (typed := found.values(decimal)) is not None:
+                reading.number_formats[name] = found.spelling(decimal)
                 reading.notes += [f"In {name!r}, {change}." for change in found.changes]
                 reading.notes += doubts_about_numbers(typed)
         elif all_match(cells, "(?i:true|false)"):

@@ -5,7 +5,8 @@ import re
 import pandas as pd
 
 from sem_tools.tables.matching import first_filled, matches
-from sem_tools.tables.numbers import ANY_NUMBER, SPACES, SYMBOL
+from sem_tools.tables.numbers import ANY_NUMBER, SYMBOL
+from sem_tools.tables.numerals import SPACES
 
 MOST = 0.6
 DAY_AND_MONTH = r"\d\d?[/. -](?:\d\d?|[A-Za-z]{3})[/. -]"

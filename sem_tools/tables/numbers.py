@@ -7,26 +7,16 @@ from typing import Self
 import pandas as pd
 
 from sem_tools.errors import InputError
+from sem_tools.tables.frames import EXACT_IN_FLOAT
 from sem_tools.tables.matching import all_match, first_filled, matches
+from sem_tools.tables.numerals import GROUP_MARKS, number_pattern, plain_digits, undressed
 
-GROUP_MARKS = {".": "[, '\u00a0\u202f]", ",": "[. '\u00a0\u202f]"}
-MINUS_SIGN = "\u2212"
-SPACES = "[ \u00a0\u202f]*"
 PLAIN = r"-?(0|[1-9]\d*)(\.\d+)?(e[+-]?\d+)?"
 LEADING_ZERO = r"0\d+"
-EXACT_IN_FLOAT = 2**53
 SYMBOL = r"%|[A-Z]{0,2}\$|[€£¥₹₩₽₺₪]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|kr|zł|Kč"
 WITH_DECIMAL_POINTS = ("$", "£", "¥", "₹")
-NEGATIVE = r"\((.+)\)|(.*\d)-"
-
-
-def number_pattern(decimal: str) -> str:
-    whole = rf"(\d+|[1-9]\d{{0,2}}({GROUP_MARKS[decimal]}\d{{3}})+)"
-    return (
-        rf"[+{MINUS_SIGN}-]?(({whole}(\{decimal}\d*)?|\{decimal}\d+)([eE][+-]?\d+)?|[iI]nf(inity)?)"
-    )
-
-
+VERSION_NAME = re.compile(r"(?i)version|release|firmware|(?<![a-z])ver(?![a-z])")
+MANY_PAIRS = 20
 ANY_NUMBER = f"{number_pattern('.')}|{number_pattern(',')}"
 
 
@@ -69,7 +59,7 @@ class Numerals:
             len(symbols) > 1
             or (symbol == "%" and not filled.str.contains("%").all())
             or (not symbol and all_match(filled, r"\(\d+\)|\d+-"))  # Codes, such as (415).
-            or not (bare := cls._bare(_undressed(cells)))
+            or not (bare := cls._bare(undressed(cells, symbol)))
         ):
             return None
         changes = {
@@ -79,15 +69,26 @@ class Numerals:
         }
         return replace(bare, symbol=symbol, changes=[text for text in changes if changes[text]])
 
+    def proves(self, separator: str) -> bool:
+        """Whether the column shows which decimal mark its file uses."""
+        if self.marks != [","] or separator != "," or self.symbol:
+            return len(self.marks) == 1
+        # Between commas, "1,2" may be a list, whose items are plain and of like length.
+        if not all_match(self.cells, r"\d+(,[1-9]\d*)?"):
+            return True
+        pairs = self.cells.drop_duplicates().str.extract(r"(\d+),(\d+)").dropna()
+        return len(pairs) >= MANY_PAIRS and pairs[0].str.len().max() != pairs[1].str.len().max()
+
     def decimal(self, wanted: str | None, proven: set[str], separator: str) -> str | None:
         """The column's decimal mark, given those that other columns have `proven`."""
         cells, marks = self.cells, self.marks
         if wanted:
             return wanted if wanted in marks else None
+        if marks == [","] and separator != ";" and not self.symbol:
+            # Beside decimal points, or with nothing to show otherwise, "1,2" is a list.
+            return "," if proven == {","} else None
         if len(marks) == 1:
-            # Beside decimal points, "1,2" is a list and not a number.
-            is_list = marks == [","] and "." in proven and separator != ";" and not self.symbol
-            return None if is_list else marks[0]
+            return marks[0]
         if len(proven) == 1:
             return next(iter(proven))
         doubtful = cells[matches(cells, ".*[.,].*")]
@@ -99,15 +100,20 @@ class Numerals:
             "thousands mark; set the option `decimal` to '.' or ','."
         )
 
+    def spelling(self, decimal: str) -> dict[str, str]:
+        """How the column writes its numbers. Only one that is not plain has a "group" mark."""
+        if self.is_plain and not self.changes and decimal == ".":
+            return {"decimal": decimal, "symbol": ""}
+        grouped = self.cells[matches(self.cells, f".*{GROUP_MARKS[decimal]}.*")].head(1)
+        group = re.findall(GROUP_MARKS[decimal], "".join(grouped))[:1]
+        return {"decimal": decimal, "symbol": self.symbol, "group": "".join(group)}
+
     def values(self, decimal: str) -> pd.Series | None:
         plain = self.cells
-        if not (self.is_plain and decimal == "."):
-            plain = plain.str.replace(GROUP_MARKS[decimal] + r"|^\+", "", regex=True)
-            plain = plain.str.replace(MINUS_SIGN, "-").str.replace(",", ".")
-        if self.symbol == "%":  # As text, because 12.3 / 100 is not 0.123.
-            if plain.str.contains("[a-zA-Z]").any():
-                return None
-            plain = plain + "e-2"
+        if self.symbol == "%" and plain.str.contains("[a-zA-Z]").any():
+            return None
+        if self.symbol == "%" or not (self.is_plain and decimal == "."):
+            plain = plain_digits(plain, decimal, self.symbol)
         if not all_match(plain, r"-?\d+"):
             return plain.astype("float64[pyarrow]").astype(float)
         try:
@@ -119,12 +125,14 @@ class Numerals:
         return whole.astype("Int64" if whole.abs().max() > EXACT_IN_FLOAT else float)
 
 
-def _undressed(cells: pd.Series) -> pd.Series:
-    for pattern, kept in (
-        (rf"^(?:{SYMBOL}){SPACES}-$|^-{SPACES}(?:{SYMBOL})$", "0"),  # An accountant's zero.
-        (rf"^([(+{MINUS_SIGN}-]?){SPACES}(?:{SYMBOL}){SPACES}", r"\1"),
-        (rf"{SPACES}(?:{SYMBOL})([)-]?)$", r"\1"),
-        (rf"^(?:{NEGATIVE})$", r"-\1\2"),
-    ):
-        cells = cells.str.replace(pattern, kept, regex=True)
-    return cells
+def are_codes(cells: pd.Series) -> bool:
+    """Whether numerals are phone numbers, seats such as 1E5, or versions such as 1.10 and 1.1."""
+    if all_match(cells, r"\d+\.(0|[1-9]\d{0,2})"):
+        distinct = cells.drop_duplicates().dropna()
+        shortened = distinct[matches(distinct, r".*\d0")].str.rstrip("0")
+        is_named = VERSION_NAME.search(str(cells.name)) and len(shortened)
+        return bool(is_named or shortened.isin(distinct).any())
+    return any(
+        all_match(cells, every) and matches(cells, some).any()
+        for every, some in ((r"\+?[\d ]{8,}", r"\+.*"), (r"\d+(E\d+)?", ".*E.*"))
+    )
