@@ -1,8 +1,10 @@
 """Replays a trial on a whole table, and writes the new table with a list of its changes."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from operator import methodcaller
 from pathlib import Path
 
 import numpy as np
@@ -15,16 +17,19 @@ from sem_tools.scoring.masking import masked_measures
 from sem_tools.scoring.stages import Stages
 from sem_tools.study.study import Study
 from sem_tools.study.trial import Trial
-from sem_tools.tables.changes import before_and_after, changed_cells
+from sem_tools.tables.changes import before_and_after, changed_cells, touched
 from sem_tools.tables.columns import listed
+from sem_tools.tables.profile import quoted, within
 from sem_tools.tables.seals import Seals
+from sem_tools.tables.spelling import spelled_dates
 from sem_tools.tables.splits import Fold
-from sem_tools.tables.table import Table, table_id
-from sem_tools.tables.writing import check_new_table_path, write_table
+from sem_tools.tables.table import Table
+from sem_tools.tables.writing import as_delimited, check_new_table_path, write_whole
 from sem_tools.workspace import Workspace
 
 SYNTHETIC = "synthetic"
 PREVIEW_CHARACTERS = 3000
+TABLE_ID = re.compile(r"\w+")  # A file that can be read has an ending.
 
 
 @dataclass
@@ -35,26 +40,56 @@ class Written:
     lines: list[str] = field(default_factory=list)
 
 
-def applied(study: Study, trial: Trial, source: Table) -> pd.DataFrame:
-    """`source` after the trial's programs. No program learns from a sealed label."""
+def side_tables_for(
+    workspace: Workspace, study: Study, given: Mapping[str, str]
+) -> dict[str, pd.DataFrame]:
+    """Fresh side tables, each read as the one that it replaces."""
+    known = study.problem.side_tables
+    if unknown := [name for name in given if name not in known]:
+        raise InputError(
+            f"The study has no side table {listed(unknown)}; it has {listed(known) or 'none'}."
+        )
+    return {
+        name: table_like(workspace, table, known[name].table).frame for name, table in given.items()
+    }
+
+
+def table_like(workspace: Workspace, given: str, like: str) -> Table:
+    """The table with this id, or the file at this path, read as the table `like` was."""
+    table = workspace.table(given) if TABLE_ID.fullmatch(given) else workspace.resolve(given)
+    return workspace.tables.read_like(table, workspace.table(like))
+
+
+def applied(
+    study: Study, trial: Trial, source: Table, tables: Mapping[str, pd.DataFrame] | None = None
+) -> pd.DataFrame:
+    """`source` after the trial's programs, which learn from the study's rows and no sealed label."""
     own, transformer = study.data.table.frame, study.transformer(trial)
     frame, target = source.frame, study.problem.target
     if missing := [name for name in study.data.setup.inputs if name not in frame]:
         raise InputError(f"{source.record.name} lacks the study's columns {listed(missing)}.")
-    is_own = source.id == study.data.table.id
-    rows = study.training_rows
+    rows = study.training_rows if target else np.arange(len(own))
+    X, y = own.iloc[rows], own[target].iloc[rows] if target else None
     with _on_unseen_rows(trial):
-        if target is None and is_own:
-            out = transformer.fit_transform(frame)
-        elif target is None:  # New rows bring majorities and spellings of their own.
-            both = pd.concat([own[list(study.data.setup.inputs)], frame], ignore_index=True)
-            out = transformer.fit(both).transform(frame)
+        if source.id != study.data.table.id:
+            out = transformer.fit(X, y).transform(frame, tables)
         else:
-            learned = transformer.fit_transform(own.iloc[rows], own[target].iloc[rows])
-            others = frame.drop(index=rows) if is_own else frame
-            out = transformer.transform(others)
-            out = pd.concat([learned, out]).sort_index() if is_own else out
-    return with_columns(frame, out[list(trial.features)], trial.dropped)
+            parts = [transformer.fit_transform(X, y, tables)]
+            parts += [transformer.transform(frame.drop(index=rows))] if len(rows) < len(own) else []
+            out = pd.concat(parts).sort_index()
+    out = out[list(trial.features)]
+    for name, date_format in study.data.setup.date_formats.items():
+        if name in out and frame[name].dtype == "str" and out[name].dtype.kind == "M":
+            out[name] = _as_text_again(out[name], frame[name], date_format)
+    return with_columns(frame, out, trial.dropped)
+
+
+def _as_text_again(dates: pd.Series, typed: pd.Series, date_format: str) -> pd.Series:
+    """Programs get text that holds dates as dates, which is no change to a cell."""
+    was = pd.to_datetime(typed, format=date_format, utc=dates.dt.tz is not None, errors="coerce")
+    new = dates[touched(was, dates)].dropna()
+    texts = spelled_dates(new, typed.dropna().head(1).tolist(), date_format)
+    return typed.mask(touched(was, dates), pd.Series(texts, new.index, dtype="str"))
 
 
 def with_synthetic_rows(study: Study, trial: Trial, frame: pd.DataFrame) -> pd.DataFrame:
@@ -114,40 +149,42 @@ def write_result(
 ) -> Written:
     """Keep `frame`, whose first rows match `source`'s, and write it to `path` if one is given."""
     before, after, written = source.frame, frame[: len(source.frame)], Written()
-    changes = changed_cells(before, after)
     if len(frame) == len(before):
-        update = {
-            "id": table_id(frame),
-            "name": path.name if path else source.record.name,
-            "notes": [],
-        }
-        written.table = workspace.tables.keep(
-            Table(source.record.model_copy(update=update), frame)
-        ).id
+        name = path.name if path else source.record.name
+        written.table = workspace.tables.derive(source, frame, name).id
     else:
         written.lines.append(f"{len(frame) - len(before):,} synthetic rows were added and marked.")
+    changes = changed_cells(before, after)
     if path:
         check_output_paths(path)
-        defused = write_table(frame, path)
-        written.files.append(str(path))
+        original = workspace.tables.original(source)
+        changes, (data, notes) = original.changes(before, frame), original.written(frame, path)
+        files = {path: data}
         if len(changes):
-            write_table(changes.assign(row=changes["row"] + 1), _changes_path(path))
-            written.files.append(str(_changes_path(path)))
-        if defused:
-            written.lines.append(
-                f"{defused:,} cells got a leading ' so that no spreadsheet runs them."
-            )
+            files[_changes_path(path)] = as_delimited(changes, _changes_path(path))
+        write_whole({name: methodcaller("write", data) for name, data in files.items()})
+        written.files += map(str, files)
+        written.lines += notes
     if len(changes):
         written.lines.append(f"{len(changes):,} cells changed in {len(before):,} rows.")
-    if added := [name for name in after if name not in before]:
-        filled = after[added].notna().any(axis=1).sum()
-        written.lines.append(f"{filled:,} of {len(before):,} rows have a value in the new columns.")
+    written.lines += _gaps(after[[name for name in after if name not in before]])
     visible = Seals(workspace.store, source).open_unsealed()
     written.lines.append(f"{DATA_NOTICE} In the unsealed rows:")
     written.lines += before_and_after(
         before[visible], after[visible], PREVIEW_CHARACTERS, not workspace.schema_only
     )
     return written
+
+
+def _gaps(added: pd.DataFrame) -> list[str]:
+    """How much of each new column is missing, the emptiest first."""
+    missing = added.isna().sum().sort_values(ascending=False, kind="stable")
+    lines = [
+        f"New {quoted(name)} is missing in {count:,} of {len(added):,} rows ({count / len(added):.0%})."
+        for name, count in missing[missing > 0].items()
+    ]
+    whole = f"{(missing == 0).sum():,} of {len(missing):,} new columns have a value in every row."
+    return [whole, *within(lines, PREVIEW_CHARACTERS // 2)] if len(missing) else []
 
 
 def check_output_paths(path: Path) -> None:

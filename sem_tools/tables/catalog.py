@@ -1,21 +1,28 @@
 """The tables of a workspace: their records, and the copies that outlive the process."""
 
+import os
 import uuid
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
 
 from sem_tools.caching import Memo
+from sem_tools.digests import digest
 from sem_tools.errors import InputError
 from sem_tools.store import Store
 from sem_tools.tables.frames import as_frame
 from sem_tools.tables.limits import check_width
 from sem_tools.tables.media import anchor_media, media_columns
 from sem_tools.tables.options import ReadOptions
-from sem_tools.tables.reading import read_table
+from sem_tools.tables.originals import Original, original_of
+from sem_tools.tables.reading import open_source, options_like, read_source
+from sem_tools.tables.source import DELIMITED, PARQUET, Source
 from sem_tools.tables.table import Reading, Table, TableRecord, table_id
-from sem_tools.withholding import ASK_THE_USER
+from sem_tools.withholding import ASK_THE_USER, unreadable, withholding
 
 TABLES_IN_MEMORY = 8
 
@@ -25,42 +32,68 @@ class TableCatalog:
         self._store, self._folder, self._schema_only = store, folder, schema_only
         self._recent: Memo[Table] = Memo(TABLES_IN_MEMORY)
         self._unsaved: dict[str, Table] = {}
+        self._unsaved_files: dict[str, Source] = {}
 
     def take_in(self, source: Any, options: ReadOptions | None) -> Table:
         """From a resolved path, or a frame."""
-        is_file = isinstance(source, Path)
-        reading = read_table(source, options) if is_file else Reading(as_frame(source))
-        check_width(reading.frame.shape[1])
-        if reading.frame.empty:
-            raise InputError("The table has no rows.")
-        folder = source.parent if is_file else Path.cwd()
-        has_media = anchor_media(reading.frame, folder) if is_file else media_columns(reading.frame)
-        id = table_id(reading.frame)
-        record = TableRecord(
-            id=id,
-            name=source.name if is_file else "frame",
-            root=id,
-            media_folder=str(folder) if has_media else None,
-            notes=reading.notes,
-            date_formats=reading.date_formats,
-            number_formats=reading.number_formats,
+        if isinstance(source, Path):
+            file = open_source(source)
+            return _from_file(file, source.name, source.parent, options or ReadOptions())
+        frame = as_frame(source)
+        return _table(Reading(frame), "frame", Path.cwd() if media_columns(frame) else None)
+
+    def read_like(self, given: Table | Path, like: Table) -> Table:
+        """A file, or the file behind a table, read as `like` was. It is kept as a table."""
+        if isinstance(given, Table) and (given.id == like.id or not self._can_be_reread(given)):
+            return given
+        name = given.name if isinstance(given, Path) else given.record.name
+        with withholding(self._schema_only):
+            try:
+                table = self._read_like(given, name, like)
+            except InputError as error:
+                is_missing = isinstance(given, Path) and not given.is_file()
+                raise (
+                    unreadable(name, error) if self._schema_only and not is_missing else error
+                ) from None
+        if isinstance(given, Table) and len(given.frame) == len(table.frame):
+            table.record.root = given.record.root
+        return table if table is given else self.keep(table)
+
+    def derive(self, source: Table, frame: pd.DataFrame, name: str) -> Table:
+        """Keep `frame`, which has the rows of `source` in their order."""
+        record = self._record(source.id)
+        update = {"id": table_id(frame), "name": name, "notes": []}
+        if record.source:
+            origin = self.get(record.origin or record.id)
+            if origin.id in self._unsaved:  # The new table outlives the process, and needs it.
+                self.keep(replace(origin, file=self._unsaved_files.get(record.source)))
+            if update["id"] == table_id(origin.frame):
+                return origin
+            update["origin"] = origin.id
+        return self.keep(Table(record.model_copy(update=update), frame))
+
+    def original(self, table: Table) -> Original:
+        """The cells that `table` goes back to, as they were typed."""
+        record = self._record(table.id)  # A table of 0.2.0 gets its file when that is loaded again.
+        if not record.source:
+            return Original(table)
+        origin = (
+            Table(self._record(record.origin), self.get(record.origin).frame)
+            if record.origin
+            else Table(record, table.frame)
         )
-        return Table(record, reading.frame)
+        return original_of(origin, self._file(origin.record))
 
     def keep(self, table: Table, save: bool = True) -> Table:
-        with self._store.transaction() as db:
-            query = "SELECT json_extract(record, '$.root') FROM tables WHERE id = ?"
-            for (root,) in db.execute(query, [table.id]).fetchall():
-                table.record.root = root  # The same rows, loaded again, keep their seal.
-            db.execute(
-                "REPLACE INTO tables VALUES (?, ?)", [table.id, table.record.model_dump_json()]
-            )
+        file, table = table.file, Table(self._register(table.record), table.frame)
         if not save:
             self._unsaved[table.id] = table
-        elif not (path := self._path(table.id)).exists():
-            draft = path.with_suffix(f".{uuid.uuid4().hex}")
-            table.frame.to_parquet(draft)
-            draft.replace(path)
+            self._unsaved_files |= {str(table.record.source): file} if file else {}
+        else:  # Also where a copy exists, which mends a damaged one.
+            frame, name = table.frame, f"{table.id}.parquet"
+            self._save(name, lambda path: frame.to_parquet(path, write_page_checksum=True))
+            if file:
+                self._save(f"{table.record.source}.zst", lambda path: _pack(file.data, path))
         self._withhold_notes(table)
         self._recent.get(table.id, lambda: table)
         return table
@@ -68,17 +101,133 @@ class TableCatalog:
     def get(self, id: str) -> Table:
         return self._unsaved.get(id) or self._recent.get(id, lambda: self._read(id))
 
+    def _register(self, record: TableRecord) -> TableRecord:
+        """The same values keep their id and their seal. Spelled another way, they get a second id."""
+        with self._store.transaction() as db:
+            for (text,) in db.execute(
+                "SELECT record FROM tables WHERE id = ?", [record.id]
+            ).fetchall():
+                known = TableRecord.model_validate_json(text)
+                record.root = known.root
+                if known.source and not record.source:
+                    record = known
+                elif (known.source or record.origin) and _spelling(known) != _spelling(record):
+                    record.id = "t" + digest(record.id, _spelling(record), length=10)
+            db.execute("REPLACE INTO tables VALUES (?, ?)", [record.id, record.model_dump_json()])
+        return record
+
+    def _read_like(self, given: Table | Path, name: str, like: Table) -> Table:
+        like = Table(self._record(like.id), like.frame)
+        if isinstance(given, Path):
+            file, folder, own = open_source(given), given.parent, ReadOptions()
+        else:
+            record = self._record(given.id)
+            folder, own = Path(record.media_folder) if record.media_folder else None, record.options
+            if not record.origin:
+                file = self._file(record)
+            else:
+                path = Path(name).with_suffix(".csv")
+                file = Source(path.name, self.original(given).written(given.frame, path)[0])
+        return _from_file(file, name, folder, options_like(file, own, like), like)
+
+    def _can_be_reread(self, table: Table) -> bool:
+        """Whether the table has cells that could be read in another way."""
+        record = self._record(table.id)
+        key = record.source or ""
+        return key.endswith(DELIMITED) if record.origin else bool(key) and not key.endswith(PARQUET)
+
+    def _record(self, id: str) -> TableRecord:
+        if (stored := self._store.first("SELECT record FROM tables WHERE id = ?", id)) is None:
+            raise _unknown(id)
+        return TableRecord.model_validate_json(stored)
+
     def _read(self, id: str) -> Table:
-        stored = self._store.first("SELECT record FROM tables WHERE id = ?", id)
-        if stored is None or not self._path(id).exists():
-            raise InputError(f"There is no table {id!r} here; call load_table, and pass the id.")
-        table = Table(TableRecord.model_validate_json(stored), pd.read_parquet(self._path(id)))
+        record, path = self._record(id), self._folder / f"{id}.parquet"
+        if not path.exists():
+            raise _unknown(id)
+        try:
+            table = Table(record, pd.read_parquet(path, page_checksum_verification=True))
+        except (OSError, ValueError, KeyError, pa.ArrowException) as error:
+            raise _damaged(record) from error
         self._withhold_notes(table)
         return table
+
+    def _file(self, record: TableRecord) -> Source:
+        key = str(record.source)
+        if key in self._unsaved_files:
+            return self._unsaved_files[key]
+        try:
+            with pa.input_stream(self._folder / f"{key}.zst") as packed:
+                file = Source(Path(record.name).stem + Path(key).suffix, packed.read())
+        except (OSError, pa.ArrowException) as error:
+            raise _damaged(record) from error
+        if file.key() != key:
+            raise _damaged(record)
+        return file
+
+    def _save(self, name: str, write: Callable[[Path], object]) -> None:
+        draft = self._folder / f"{uuid.uuid4().hex}.part"
+        try:
+            try:
+                write(draft)
+                draft.replace(self._folder / name)
+            finally:
+                draft.unlink(missing_ok=True)
+        except OSError as error:
+            cause = os.strerror(error.errno) if error.errno else "it cannot be written"
+            raise InputError(
+                f"{self._folder} cannot take a copy of the table: {cause}. Free space there or "
+                "make it writable, or set SEM_TOOLS_HOME to another folder."
+            ) from error
 
     def _withhold_notes(self, table: Table) -> None:
         if self._schema_only and table.record.notes:
             table.record.notes = [f"What the reader decided is withheld. {ASK_THE_USER}"]
 
-    def _path(self, id: str) -> Path:
-        return self._folder / f"{id}.parquet"
+
+def _from_file(
+    file: Source, name: str, folder: Path | None, options: ReadOptions, like: Table | None = None
+) -> Table:
+    reading = read_source(file, options, like)
+    table = _table(
+        reading, name, folder if folder and anchor_media(reading.frame, folder) else None
+    )
+    table.record.options, table.record.source = options, file.key()
+    return replace(table, file=file)
+
+
+def _table(reading: Reading, name: str, media_folder: Path | None) -> Table:
+    check_width(reading.frame.shape[1])
+    if reading.frame.empty:
+        raise InputError("The table has no rows.")
+    id = table_id(reading.frame)
+    record = TableRecord(
+        id=id,
+        name=name,
+        root=id,
+        media_folder=str(media_folder) if media_folder else None,
+        notes=reading.notes,
+        date_formats=reading.date_formats,
+        number_formats=reading.number_formats,
+    )
+    return Table(record, reading.frame)
+
+
+def _spelling(record: TableRecord) -> tuple[object, ...]:
+    return record.source, record.origin, record.options.as_text, record.options.sheet
+
+
+def _pack(data: bytes, path: Path) -> None:
+    with pa.output_stream(path, compression="zstd") as file:
+        file.write(data)
+
+
+def _unknown(id: str) -> InputError:
+    return InputError(f"There is no table {id!r} here; call load_table, and pass the id.")
+
+
+def _damaged(record: TableRecord) -> InputError:
+    way = "run the `apply` that made it" if record.origin else f"load {record.name}"
+    return InputError(
+        f"The workspace's copy of table {record.id!r} is damaged or gone; {way} again to mend it."
+    )

@@ -1,17 +1,49 @@
 """What differs between a table and its rewritten version."""
 
+import numpy as np
 import pandas as pd
 
-from sem_tools.tables.columns import differing
+from sem_tools.tables.columns import differing, kind_of
+from sem_tools.tables.matching import matches
 from sem_tools.tables.profile import describe_column, quoted, within
+from sem_tools.tables.spelling import plain_text
+
+NUMERAL = r"-?(0|[1-9]\d*)(\.\d+)?"
+
+
+def touched(before: pd.Series, after: pd.Series) -> np.ndarray:
+    """Where a value differs. The same one in another type, as "20" and 20.0 are, does not."""
+    pair = [_uncoded(column).reset_index(drop=True) for column in (before, after)]
+    if pair[0].dtype == pair[1].dtype:
+        return differing(*pair)
+    pair.sort(key=lambda column: column.dtype == "str")
+    left, right = pair
+    kinds = left.dtype.kind + right.dtype.kind
+    if kinds == "MM" and (left.dt.tz is None) == (right.dt.tz is None):
+        return ~((left == right) | (left.isna() & right.isna())).to_numpy(bool)
+    if set(kinds) <= set("iu"):  # As floats, long ids would run together.
+        return differing(plain_text(left), plain_text(right))
+    if right.dtype != "str" or kind_of(left) != "number":
+        return differing(left, right)
+    numerals = right.where(matches(right, NUMERAL))
+    if left.dtype.kind in "iu":
+        return differing(
+            plain_text(left), numerals.str.replace(r"\.0+$", "", regex=True).fillna(right)
+        )
+    is_same = ~differing(left, numerals.astype(float)) & numerals.notna().to_numpy()
+    return differing(left, right) & ~is_same
+
+
+def _uncoded(column: pd.Series) -> pd.Series:
+    return pd.Series(np.asarray(column)) if column.dtype == "category" else column
 
 
 def changed_cells(before: pd.DataFrame, after: pd.DataFrame) -> pd.DataFrame:
     """One row for each changed cell; `row` is `before`'s index."""
     parts = [pd.DataFrame(columns=["row", "column", "before", "after"]).astype({"row": int})]
     for name in before.columns.intersection(after.columns):
-        changed = differing(before[name], after[name])
-        old, new = (frame[name][changed].astype("str").array for frame in (before, after))
+        changed = touched(before[name], after[name])
+        old, new = (plain_text(frame[name][changed]).array for frame in (before, after))
         parts.append(
             pd.DataFrame(
                 {"row": before.index[changed], "column": name, "before": old, "after": new}

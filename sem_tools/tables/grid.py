@@ -1,45 +1,56 @@
 """Finds the table in a grid of text cells: its header, and the rows around it that are no records."""
 
+from dataclasses import dataclass
+
+import numpy as np
 import pandas as pd
 
 from sem_tools.errors import InputError
-from sem_tools.tables.cells import composed, type_columns
+from sem_tools.tables.cells import composed
 from sem_tools.tables.frames import as_frame
+from sem_tools.tables.margins import TOP_ROWS, notes_among, rows_above_header
 from sem_tools.tables.matching import matches, without_missing_marks
 from sem_tools.tables.numbers import ANY_NUMBER
-from sem_tools.tables.options import ReadOptions
-from sem_tools.tables.table import Reading
 
-TOP_ROWS = 50
 TOTAL_LABEL = r"(?i:(grand )?totals?|sum|summe|gesamt):?"
 
 
-def from_grid(grid: pd.DataFrame, options: ReadOptions, separator: str) -> Reading:
-    reading = _records(_tidied(grid, options.as_text), options.as_text)
-    del grid  # So that each column's text is freed once it is typed.
-    if not options.as_text:
-        type_columns(reading, options, separator)
-    return reading
+@dataclass(frozen=True)
+class Found:
+    """A table's cells, and where in the grid they lie."""
+
+    cells: pd.DataFrame
+    notes: list[str]
+    header: int
+    records: np.ndarray
+    others: list[int]
+    """The rows of units and totals, which follow the columns but are no records."""
+    places: dict[str, int]
 
 
-def _tidied(grid: pd.DataFrame, as_text: bool) -> pd.DataFrame:
-    columns = {}
-    for name, cells in grid.astype("str").items():
-        cells = cells if as_text else cells.str.strip()
-        columns[name] = cells.mask(blank) if (blank := cells == "").any() else cells
-    return pd.DataFrame(columns).dropna(how="all").dropna(how="all", axis=1)
-
-
-def _records(grid: pd.DataFrame, as_text: bool) -> Reading:
-    if len(grid) < 2:
+def find_table(grid: pd.DataFrame, as_text: bool) -> Found:
+    """`grid` is numbered from 0 both ways. A cell is missing only where its line has ended."""
+    tidy = _tidied(grid, as_text)
+    if len(tidy) < 2:
         raise InputError("The file has no rows under its header.")
-    above = _rows_above_header(grid.head(TOP_ROWS))
-    header, body = grid.iloc[above], grid.iloc[above + 1 :]
-    _check_header(header, body)
+    grid = grid[tidy.columns]
+    grid = grid if len(tidy) == len(grid) else _rows(grid, tidy.index)
+    above = rows_above_header(grid)
+    header, body = tidy.iloc[above], tidy.iloc[above + 1 :]
+    width = int(np.flatnonzero(header.notna())[-1]) + 1
+    is_note = notes_among(grid.iloc[above + 1 :], width)
+    body = _rows(body, body.index[~is_note])
+    if body.empty:
+        raise InputError("The file has no rows under its header.")
+    _check_header(header.iloc[:width], body.iloc[:, width:])
+    header, body = header.iloc[:width], body.iloc[:, :width]
     has_units = not as_text and _starts_with_units(body.head(TOP_ROWS))
     # A label that no other row has, on the last row, is a spreadsheet's sum and not a record.
     labels = matches(body.iloc[:, 0], TOTAL_LABEL)
     has_total = not as_text and labels.sum() == 1 and bool(labels[-1])
+    others = [
+        row for row, left in zip(body.index[[0, -1]], (has_units, has_total), strict=True) if left
+    ]
     body = body.iloc[int(has_units) : len(body) - has_total]
     named = header if as_text else composed(header)
     names = [f"Unnamed: {i}" if pd.isna(name) else name.strip() for i, name in enumerate(named)]
@@ -47,24 +58,38 @@ def _records(grid: pd.DataFrame, as_text: bool) -> Reading:
         f"{above} title row(s) above the header were left out.": above > 0,
         "The row under the header holds units, and was left out.": has_units,
         "The last row holds totals, and was left out.": has_total,
+        f"{is_note.sum()} row(s) of notes under the header were left out.": is_note.any(),
         "The last row has only a first cell. It was kept; remove it if it is a footnote.": (
             len(names) > 2 and body.tail(1).iloc[:, 1:].isna().all(axis=None)
         ),
         "Repeated column names got a suffix, such as '.1'.": len(set(names)) < len(names),
     }
-    return Reading(as_frame(body.set_axis(names, axis=1)), [note for note in notes if notes[note]])
+    cells = as_frame(body.set_axis(names, axis=1))
+    return Found(
+        cells,
+        [note for note in notes if notes[note]],
+        int(tidy.index[above]),
+        body.index.to_numpy(),
+        others,
+        dict(zip(cells, body, strict=True)),
+    )
 
 
-def _rows_above_header(top: pd.DataFrame) -> int:
-    filled = top.notna().sum(axis=1).to_numpy()
-    above, full = int((filled > filled.max() / 2).argmax()), int(filled.argmax())
-    gaps = top.iloc[above].isna()
-    # Export details and names of groups of columns can be wide too, but they have gaps.
-    if above < full and (gaps.iloc[-1] or gaps.sum() > 1):
-        numbers = _numbers_in(top.iloc[full:])
-        if not numbers.iloc[0].any() and len(numbers) > 1 and numbers.iloc[1:].all().any():
-            return full if top.iloc[full + 1 :, -1].notna().mean() > 0.5 else above
-    return above
+def _tidied(grid: pd.DataFrame, as_text: bool) -> pd.DataFrame:
+    columns, is_filled = {}, np.zeros(len(grid), dtype=bool)
+    for place, cells in grid.items():
+        bare = cells if as_text else cells.str.strip()
+        bare = cells if bare.nbytes == cells.nbytes else bare  # Saves a copy.
+        if (filled := np.asarray((bare != "") & bare.notna())).any():
+            is_blank = ~filled & np.asarray(bare.notna())
+            columns[place] = bare.mask(is_blank) if is_blank.any() else bare
+            is_filled |= filled
+    return _rows(pd.DataFrame(columns, grid.index), grid.index[is_filled])
+
+
+def _rows(frame: pd.DataFrame, rows: pd.Index) -> pd.DataFrame:
+    """As a slice where they are the first ones, because that copies nothing."""
+    return frame.iloc[: len(rows)] if frame.index[: len(rows)].equals(rows) else frame.loc[rows]
 
 
 def _starts_with_units(top: pd.DataFrame) -> bool:
@@ -82,12 +107,17 @@ def _numbers_in(rows: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(cells.reshape(rows.shape), rows.index, rows.columns)
 
 
-def _check_header(header: pd.Series, body: pd.DataFrame) -> None:
-    if pd.isna(header.iloc[-1]):
-        row = int(body.iloc[:, -1].notna().to_numpy().argmax()) + 1
+def _check_header(header: pd.Series, beyond: pd.DataFrame) -> None:
+    if (is_long := beyond.notna().any(axis=1)).any():
         raise InputError(
-            f"Data row {row} has more cells than the header has names; "
+            f"Data row {is_long.to_numpy().argmax() + 1} has more cells than the header has names; "
             "name every column, and quote cells that hold the separator."
         )
-    if header.str.fullmatch(r"-?\d+[.,]\d+").mean() >= 0.5:
+    names = header.str.strip()
+    steps = set(pd.to_numeric(names, errors="coerce").diff().iloc[1:])
+    # Columns can be named by whole numbers in even steps, as years are.
+    is_series = len(steps) < 2 and (len(names) > 2 or steps <= {1})
+    if matches(names, r"[+-]?\d*[.,]\d+([eE][+-]?\d+)?").mean() >= 0.5 or (
+        matches(names, r"[-+\d.,/: ]+").all() and not is_series
+    ):
         raise InputError("The first row holds numbers; add a header row that names the columns.")

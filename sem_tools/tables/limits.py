@@ -1,6 +1,7 @@
 """How large a file may be, checked before it fills the memory."""
 
 import gzip
+import io
 import zipfile
 from pathlib import Path
 
@@ -10,7 +11,6 @@ from sem_tools.errors import InputError
 
 MAX_FILE_BYTES = 4 * 2**30
 MAX_COLUMNS = 5000
-MAX_ROW_BYTES = 2_000_000  # DuckDB's own.
 MAX_PARQUET_CELLS = 10**9
 # Real tables pack about tenfold, and a bomb a thousandfold.
 MAX_EXPANSION = 100
@@ -25,42 +25,40 @@ def check_width(columns: int) -> None:
         )
 
 
-def check_size(path: Path, size: int, unpacked: int = 0) -> None:
+def check_size(name: str, size: int, unpacked: int = 0) -> None:
     if size == 0:
-        raise InputError(f"{path.name} is empty.")
+        raise InputError(f"{name} is empty.")
     if max(size, unpacked) > MAX_FILE_BYTES:
         raise InputError(
-            f"{path.name} holds more than the limit of {MAX_FILE_BYTES >> 30} GiB; take a sample."
+            f"{name} holds more than the limit of {MAX_FILE_BYTES >> 30} GiB; take a sample."
         )
     if unpacked > max(ANY_EXPANSION_BYTES, MAX_EXPANSION * size):
         raise InputError(
-            f"{path.name} unpacks to more than {MAX_EXPANSION} times its size, which is the limit "
+            f"{name} unpacks to more than {MAX_EXPANSION} times its size, which is the limit "
             f"above {ANY_EXPANSION_BYTES >> 20} MiB. If you trust it, save it as plain CSV."
         )
 
 
-def unpack(path: Path, copy: Path) -> Path:
-    with path.open("rb") as file, gzip.open(file) as packed, copy.open("wb") as plain:
+def unpack(path: Path) -> bytes:
+    with path.open("rb") as file, gzip.open(file) as packed, io.BytesIO() as plain:
         while chunk := packed.read(CHUNK_BYTES):
             plain.write(chunk)
-            check_size(path, file.tell(), plain.tell())
-        check_size(path, plain.tell())
-    return copy
+            check_size(path.name, file.tell(), plain.tell())
+        check_size(path.name, plain.tell())
+        return plain.getvalue()
 
 
-def check_workbook(path: Path) -> None:
-    if zipfile.is_zipfile(path):  # All but the old .xls are.
-        with zipfile.ZipFile(path) as archive:
-            unpacked = sum(part.file_size for part in archive.infolist())
-        check_size(path, path.stat().st_size, unpacked)
+def check_workbook(name: str, data: bytes) -> None:
+    if zipfile.is_zipfile(io.BytesIO(data)):  # All but the old .xls are.
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            check_size(name, len(data), sum(part.file_size for part in archive.infolist()))
 
 
-def check_parquet(path: Path) -> None:
-    metadata = pq.read_metadata(path)
+def check_parquet(name: str, metadata: pq.FileMetaData) -> None:
     check_width(columns := len(metadata.schema.to_arrow_schema()) - _hidden_indexes(metadata))
     if metadata.num_rows * columns > MAX_PARQUET_CELLS:
         raise InputError(
-            f"{path.name} holds more than the limit of {MAX_PARQUET_CELLS:,} cells; take a sample."
+            f"{name} holds more than the limit of {MAX_PARQUET_CELLS:,} cells; take a sample."
         )
 
 

@@ -1,138 +1,164 @@
 """Reads a user's file into a frame."""
 
-import json
-import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from zipfile import BadZipFile
 from zlib import error as ZlibError
 
-import charset_normalizer
-import duckdb
 import pandas as pd
 import pyarrow as pa
 from python_calamine import CalamineError
 
 from sem_tools.errors import InputError
-from sem_tools.tables.cells import type_dates
-from sem_tools.tables.columns import listed
-from sem_tools.tables.frames import as_frame
-from sem_tools.tables.grid import from_grid
-from sem_tools.tables.limits import (
-    MAX_ROW_BYTES,
-    check_parquet,
-    check_size,
-    check_width,
-    check_workbook,
-    unpack,
-)
-from sem_tools.tables.numbers import EXACT_IN_FLOAT
+from sem_tools.tables.cells import composed, type_columns, type_dates
+from sem_tools.tables.delimited import Delimited
+from sem_tools.tables.frames import EXACT_IN_FLOAT, as_frame
+from sem_tools.tables.grid import find_table
+from sem_tools.tables.limits import check_size, unpack
+from sem_tools.tables.media import media_columns
 from sem_tools.tables.options import ReadOptions
-from sem_tools.tables.table import Reading
+from sem_tools.tables.source import DELIMITED, EXCEL, JSON_LINES, PARQUET, Source, json_objects
+from sem_tools.tables.spelling import decimal_mark
+from sem_tools.tables.table import Reading, Table
 
-DELIMITED = (".csv", ".tsv", ".tab", ".txt")
-EXCEL = (".xlsx", ".xlsm", ".xls", ".ods")
-PARQUET = (".parquet", ".pq")
-JSON_LINES = (".jsonl", ".ndjson")
 KNOWN = DELIMITED + EXCEL + PARQUET + JSON_LINES
-USUAL_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 UNPACK_ERRORS = (EOFError, BadZipFile, ZlibError)
-READ_ERRORS = (OSError, ValueError, pa.ArrowException, duckdb.Error, CalamineError, *UNPACK_ERRORS)
+READ_ERRORS = (OSError, ValueError, pa.ArrowException, CalamineError, *UNPACK_ERRORS)
 
 
 def read_table(path: Path, options: ReadOptions | None = None) -> Reading:
+    return read_source(open_source(path), options or ReadOptions())
+
+
+def open_source(path: Path) -> Source:
     if not path.is_file():
         raise InputError(f"There is no file at {path}.")
-    check_size(path, path.stat().st_size)
+    check_size(path.name, path.stat().st_size)
     is_packed = path.suffix.lower() == ".gz"
     name = path.stem if is_packed else path.name
     if Path(name).suffix.lower() not in KNOWN:
         raise InputError(
             f"{path.name} is not a kind of file that can be read; use one of {', '.join(KNOWN)}."
         )
+    with _naming(path.name):
+        return Source(name, unpack(path) if is_packed else path.read_bytes())
+
+
+def read_source(source: Source, options: ReadOptions, like: Table | None = None) -> Reading:
+    """With `like`, a column that it has too is read as it was there, whatever the cells suggest."""
+    with _naming(source.name):
+        if source.suffix in PARQUET:
+            return Reading(_parquet_frame(source.arrow()))
+        reading, separator = _untyped(source, options)
+        typed = type_dates if separator is None else partial(type_columns, separator=separator)
+        if options.as_text:
+            return reading
+        if like:
+            _type_like(reading, options, like, typed)
+        else:
+            typed(reading, options)
+        return reading
+
+
+def options_like(source: Source, own: ReadOptions, like: Table) -> ReadOptions:
+    """The options that `like` was read with, except where `own` or the file itself says otherwise."""
+    theirs = like.record.options.model_dump()
+    with _naming(source.name):
+        if source.suffix not in EXCEL or theirs["sheet"] not in source.sheet_names():
+            theirs["sheet"] = None
+    if theirs["encoding"] and source.is_unicode():
+        theirs["encoding"] = None
+    orders = {_order(spelling) for spelling in like.record.date_formats.values()} - {None}
+    if len(orders) == 1:
+        theirs["dates"] = theirs["dates"] or orders.pop()
+    return ReadOptions(**theirs | own.model_dump(exclude_none=True, exclude={"as_text"}))
+
+
+def _order(date_format: str) -> str | None:
+    if "%m" not in date_format or date_format.startswith("%Y"):
+        return None
+    return "day_first" if date_format.startswith("%d") else "month_first"
+
+
+@contextmanager
+def _naming(name: str) -> Iterator[None]:
     try:
-        with tempfile.TemporaryDirectory() as folder:
-            plain = unpack(path, Path(folder, name)) if is_packed else path
-            return _read(plain, options or ReadOptions(), Path(folder, "as-utf8"))
+        yield
     except InputError:
         raise
     except READ_ERRORS as error:
-        cause = str(error).strip().partition("\n")[0]
-        if "Maximum line size" in str(error):
-            cause = (
-                f"a row is longer than the limit of {MAX_ROW_BYTES:,} bytes; save it as Parquet."
-            )
-        raise InputError(f"{path.name} cannot be read: {cause}") from error
+        cause = getattr(error, "strerror", None) or str(error).strip().partition("\n")[0]
+        raise InputError(f"{name} cannot be read: {cause}") from error
 
 
-def _read(path: Path, options: ReadOptions, copy: Path) -> Reading:
-    suffix = path.suffix.lower()
-    if suffix in PARQUET:
-        check_parquet(path)
-        frame = pd.read_parquet(path)
-        return Reading(as_frame(frame.reset_index(drop=not any(frame.index.names))))
-    if suffix in EXCEL:
-        check_workbook(path)
-        return from_grid(_read_sheet(path, options.sheet), options, separator=",")
-    encoding = _copy_as_utf8(path, copy, options.encoding)
-    reading = (_read_json_lines if suffix in JSON_LINES else _read_delimited)(copy, options)
-    if not encoding.startswith("utf"):
-        reading.notes.append(
-            f"The text was read as {encoding}; the option `encoding` changes that."
-        )
-    return reading
+def _untyped(source: Source, options: ReadOptions) -> tuple[Reading, str | None]:
+    """With the separator, which hints at the decimal mark. JSON has its own numbers, so has none."""
+    if source.suffix in EXCEL:
+        found = find_table(source.sheet(options.sheet), options.as_text)
+        return Reading(found.cells, found.notes), ","
+    text, encoding = source.text(options.encoding)
+    notes = [f"The text was read as {encoding}; the option `encoding` changes that."]
+    notes = [] if encoding.startswith("utf") else notes
+    if source.suffix in JSON_LINES:
+        return Reading(_json_frame(json_objects(text)), notes), None
+    lines = Delimited.split(text)
+    grid, separator = lines.grid(), lines.separator.decode()
+    del text, lines  # They are as large as the file.
+    found = find_table(grid, options.as_text)
+    return Reading(found.cells, found.notes + notes), separator
 
 
-def _read_json_lines(path: Path, options: ReadOptions) -> Reading:
-    try:
-        frame = pd.read_json(path, lines=True, dtype=False, precise_float=True)
-    except ValueError as error:
-        raise ValueError(f"each line must be one JSON object ({error}).") from error
-    check_width(frame.shape[1])
-    reading = Reading(frame := as_frame(frame))
-    for name in frame.select_dtypes("float"):
-        if frame[name].hasnans and frame[name].abs().max() >= EXACT_IN_FLOAT:
-            # Beside a null, pandas makes floats of long ids, which loses their last digits.
-            lines = filter(bytes.strip, path.read_bytes().splitlines())
-            cells = pd.Series([json.loads(line).get(name) for line in lines], dtype=object)
-            frame[name] = as_frame(cells).iloc[:, 0]
-    if not options.as_text:
-        type_dates(reading, options)
-    return reading
+def _type_like(
+    reading: Reading,
+    options: ReadOptions,
+    like: Table,
+    typed: Callable[[Reading, ReadOptions], None],
+) -> None:
+    cells, paths = reading.frame, media_columns(reading.frame)
+    texts = cells.select_dtypes("str").columns.intersection(like.frame.select_dtypes("str").columns)
+    columns = dict(cells.items()) | {n: composed(cells[n]) for n in texts if n not in paths}
+    rest = cells.columns.difference(texts, sort=False)
+    learned = options.model_copy(update={"decimal": options.decimal or decimal_mark(like)})
+    # What does not read in the known spelling, and any further column, gets a reading of its own.
+    for names, chosen in ((rest.intersection(like.frame.columns), learned), (rest, options)):
+        reading.frame = pd.DataFrame({n: columns[n] for n in names if columns[n].dtype == "str"})
+        typed(reading, chosen)
+        columns |= dict(reading.frame.items())
+    reading.frame = pd.DataFrame(columns)
+    reading.date_formats = like.record.date_formats | reading.date_formats
+    reading.number_formats = like.record.number_formats | reading.number_formats
 
 
-def _read_sheet(path: Path, sheet: str | None) -> pd.DataFrame:
-    sheets = pd.read_excel(
-        path, sheet_name=None, header=None, dtype=str, na_filter=False, engine="calamine"
+def _json_frame(objects: pd.DataFrame) -> pd.DataFrame:
+    frame = as_frame(objects)
+    plain = {}
+    for name, cells in frame.select_dtypes(["Int64", "UInt64", "boolean"]).items():
+        if not cells.hasnans:
+            plain[name] = cells.dtype.numpy_dtype
+        elif cells.dtype != "boolean" and cells.abs().max() < EXACT_IN_FLOAT:
+            plain[name] = float
+    return frame.astype(plain)
+
+
+def _parquet_frame(table: pa.Table) -> pd.DataFrame:
+    frame = table.to_pandas(
+        types_mapper=lambda kind: pd.ArrowDtype(kind) if kind.num_fields else None
     )
-    filled = [name for name, cells in sheets.items() if not cells.empty]
-    if sheet is None and len(filled) == 1:
-        sheet = filled[0]
-    if sheet not in filled:
-        raise InputError(f"Set the option `sheet`: {path.name} has {listed(filled) or 'no data'}.")
-    check_width(int(sheets[sheet].ne("").any().sum()))
-    return sheets[sheet]
+    frame = as_frame(frame.reset_index(drop=not any(frame.index.names), allow_duplicates=True))
+    for name, field in zip(frame, parquet_fields(table), strict=True):
+        if field and pa.types.is_integer(table[field].type) and frame[name].dtype == float:
+            frame[name] = as_frame(pa.table({name: table[field]}))[name]  # pandas rounds long ids.
+    return frame
 
 
-def _read_delimited(path: Path, options: ReadOptions) -> Reading:
-    with duckdb.connect() as db:
-        db.execute("SET enable_progress_bar = false")  # It would go to standard output.
-        dialect = """header = false, null_padding = true, parallel = false, comment = '',
-                     quote = '"', escape = '"'"""
-        sniff = f"SELECT Delimiter, len(Columns) FROM sniff_csv(?, {dialect}, all_varchar = true)"
-        ((separator, width),) = db.execute(sniff, [str(path)]).fetchall()
-        check_width(width)
-        # Left to detect by itself, DuckDB would skip leading rows that do not fit, without a word.
-        read = f"FROM read_csv(?, {dialect}, auto_detect = false, sep = ?, columns = ?)"
-        columns = {f"c{place}": "VARCHAR" for place in range(width)}
-        grid = db.sql(read, params=[str(path), separator, columns]).to_arrow_table().to_pandas()
-    return from_grid(grid, options, separator)
-
-
-def _copy_as_utf8(path: Path, copy: Path, encoding: str | None) -> str:
-    choices = [encoding] if encoding else USUAL_ENCODINGS
-    text = charset_normalizer.from_path(path, cp_isolation=choices, threshold=1.0).best()
-    if text is None:
-        raise InputError(f"{path.name} is not {listed(choices, 'or')} text; set `encoding`.")
-    is_utf8 = text.encoding in ("utf_8", "ascii") and not text.bom
-    copy.write_bytes((text.raw if is_utf8 else str(text).encode()).replace(b"\r\n", b"\n"))
-    return text.encoding
+def parquet_fields(table: pa.Table) -> list[str | None]:
+    """The field behind each column of the frame. A named range has none: it is only metadata."""
+    index = (table.schema.pandas_metadata or {}).get("index_columns", [])
+    levels = table[:0].to_pandas().index if any(isinstance(i, str) for i in index) else None
+    fields = [name for name in table.column_names if name not in index]
+    if levels is not None:
+        return [*(i for i in index if i in table.column_names and any(levels.names)), *fields]
+    ranges = [range(i["start"], i["stop"], i["step"]) for i in index if i["name"]]
+    return [*(None for rows in ranges if len(rows) == len(table)), *fields]

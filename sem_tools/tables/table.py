@@ -2,12 +2,17 @@
 
 import hashlib
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import pandas as pd
 from pydantic import BaseModel
 
 from sem_tools.digests import digest
 from sem_tools.notebook import table_html
+from sem_tools.tables.options import ReadOptions
+
+if TYPE_CHECKING:
+    from sem_tools.tables.source import Source
 
 
 @dataclass
@@ -30,12 +35,19 @@ class TableRecord(BaseModel):
     notes: list[str] = []
     date_formats: dict[str, str] = {}
     number_formats: dict[str, dict[str, str]] = {}
+    options: ReadOptions = ReadOptions()
+    source: str | None = None
+    """The workspace's copy of the file, which has the cells as they were typed."""
+    origin: str | None = None
+    """For a derived table, the one that was read from `source`."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Table:
     record: TableRecord
     frame: pd.DataFrame
+    file: "Source | None" = None
+    """Only until the catalog has it."""
 
     @property
     def id(self) -> str:

@@ -8,12 +8,20 @@ from pathlib import Path
 from typing import BinaryIO
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from sem_tools.errors import InputError
+from sem_tools.tables.matching import matches
+from sem_tools.tables.numbers import SYMBOL
+from sem_tools.tables.spelling import plain_text
 
-SEPARATORS = {".csv": ",", ".tsv": "\t"}
+SEPARATORS = {".csv": b",", ".tsv": b"\t"}
 FORMULA = "(?s)\\s*[=+\\-@\uff1d\uff0b\uff0d\uff20].+|[\t\r].*"  # Full-width signs count too.
-HARMLESS = r"[+-]?[\d.,]*\d%?([eE][+-]?\d+)?"
+HARMLESS = (  # Amounts and telephone numbers.
+    rf"\s*[+-]({SYMBOL})?[\d.,' \x{{a0}}]*\d([eE][+-]?\d+)?[ \x{{a0}}]?({SYMBOL})?|-inf"
+    r"|\+\d[\d ()./-]{6,}\d"
+)
 
 
 def write_whole(contents: Mapping[Path, Callable[[BinaryIO], object]]) -> None:
@@ -42,28 +50,43 @@ def write_whole(contents: Mapping[Path, Callable[[BinaryIO], object]]) -> None:
 def check_new_table_path(path: Path) -> None:
     if path.suffix.lower() not in (*SEPARATORS, ".parquet"):
         raise InputError(f"{path.name} must end in .csv, .tsv or .parquet.")
-    if path.exists():
+    if os.path.lexists(path):
         raise InputError(f"{path} already exists; name a new file.")
 
 
-def write_table(frame: pd.DataFrame, path: Path) -> int:
-    """Return how many cells got a leading apostrophe, which stops a spreadsheet from running them."""
+def write_table(frame: pd.DataFrame, path: Path) -> None:
+    """For a frame that came from no file."""
     check_new_table_path(path)
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("xb") as file:
-            if path.suffix.lower() == ".parquet":
-                frame.to_parquet(file, index=False)
-                return 0
-            texts = frame.select_dtypes(["str", "string", "object", "category"]).astype("str")
-            safe = {name: _defused(cells) for name, cells in texts.items()}
-            header = list(_defused(pd.Series(frame.columns, dtype="str")))
-            separator = SEPARATORS[path.suffix.lower()]
-            frame.assign(**safe).to_csv(file, index=False, header=header, sep=separator)
-    except OSError as error:
-        raise InputError(f"{path} cannot be written: {error.strerror}.") from error
-    return sum(int(((safe[name] != cells) & cells.notna()).sum()) for name, cells in texts.items())
+    if path.suffix.lower() == ".parquet":
+        write_whole({path: lambda file: frame.to_parquet(file, index=False)})
+    else:
+        write_whole({path: lambda file: file.write(as_delimited(frame, path))})
 
 
-def _defused(cells: pd.Series) -> pd.Series:
-    return cells.mask(cells.str.fullmatch(FORMULA) & ~cells.str.fullmatch(HARMLESS), "'" + cells)
+def as_delimited(frame: pd.DataFrame, path: Path) -> bytes:
+    separator = SEPARATORS[path.suffix.lower()]
+    header = as_fields(defused(pd.Series(frame.columns, dtype="str")), separator)
+    columns = [as_fields(defused(plain_text(cells)), separator) for _, cells in frame.items()]
+    lines = [separator.join(header.to_pylist()), *joined(columns, separator).to_pylist()]
+    return b"".join((line or b'""') + b"\n" for line in lines)
+
+
+def defused(cells: pd.Series) -> pd.Series:
+    """With an apostrophe before each text that a spreadsheet would run."""
+    risky = matches(cells, FORMULA).copy()
+    risky[risky] = ~matches(cells[risky], HARMLESS)
+    return cells.mask(risky, "'" + cells[risky]) if risky.any() else cells
+
+
+def as_fields(cells: pd.Series, separator: bytes, quote_all: bool = False) -> pa.Array:
+    cells = cells.fillna("")
+    quote = matches(cells, "(?s).+" if quote_all else f'(?s).*["\r\n\\x{separator.hex()}].*')
+    if quote.any():
+        cells = cells.mask(quote, '"' + cells[quote].str.replace('"', '""') + '"')
+    return pa.chunked_array(pa.array(cells)).combine_chunks().cast(pa.large_binary())
+
+
+def joined(fields: list[pa.Array], separator: bytes) -> pa.Array:
+    """Lines, which end early where the remaining fields are null."""
+    mark = pa.scalar(separator, pa.large_binary())
+    return pc.binary_join_element_wise(*fields, mark, null_handling="skip")

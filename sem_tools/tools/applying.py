@@ -20,8 +20,11 @@ def apply(
     call: Call,
     study: str,
     out: Annotated[str | None, Field(description="New .csv, .tsv or .parquet file")] = None,
-    table: Annotated[str | None, Field(description="Default: the study's own")] = None,
+    table: Annotated[str | None, Field(description="Id or path; default: the study's own")] = None,
     trial: TrialChoice = None,
+    side_tables: Annotated[
+        dict[str, str] | None, Field(description="Fresh ones: name to id or path")
+    ] = None,
 ) -> Applied:
     """Replay a trial's programs on every row of a table, with no model call. Returns the new
     table's id and a short before and after; `out` also gets a list of every changed cell.
@@ -32,14 +35,13 @@ def apply(
     if path:
         applying.check_output_paths(path)
     with opened.working(call.progress):
-        chosen, source = (
-            chosen_trial(opened, trial),
-            call.workspace.table(table or opened.problem.table),
-        )
+        chosen, own = chosen_trial(opened, trial), opened.problem.table
         if not chosen.programs:
             raise InputError("This study has no working program yet; call submit_programs first.")
-        frame, accuracy = applying.applied(opened, chosen, source), []
-        if source.id == opened.problem.table:
+        source = applying.table_like(call.workspace, table or own, own)
+        tables = applying.side_tables_for(call.workspace, opened, side_tables or {})
+        frame, accuracy = applying.applied(opened, chosen, source, tables), []
+        if source.id == own:
             frame = applying.with_synthetic_rows(opened, chosen, frame)
             accuracy = applying.sealed_accuracy(opened, chosen)
     written = applying.write_result(call.workspace, source, frame, path)

@@ -1,0 +1,160 @@
+"""Tells a table's records from the comments and titles above them, and the notes below them."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from sem_tools.tables.matching import matches, without_missing_marks
+from sem_tools.tables.numbers import ANY_NUMBER
+
+TOP_ROWS = 50
+YEAR = r"(19|20)\d\d"
+NUMBER_OR_DATE = r"[^\pL]*\d[^\pL]*(\pL{1,3}[^\pL]*){0,2}"
+NOTE = (
+    r"(?is)[#*©†‡].*|[-_=]{3,}|(\(\w\)|\[\w+\]|\w\)) .*|(copyright|end of) .*"
+    r"|((data )?sources?|(foot)?notes?|(last )?updated|quellen?|stand|fuente|fonte|bron)( ?:.*)?"
+)
+
+
+@dataclass(frozen=True)
+class Lines:
+    """What some rows of a grid look like. Each array has an entry for each row."""
+
+    first: pd.Series
+    fields: np.ndarray
+    filled: np.ndarray
+    words: np.ndarray
+    is_prose: np.ndarray
+    """Split by a separator that a space follows, where the table's own have none."""
+    after_gap: np.ndarray
+    cells: np.ndarray
+    """This and the next two have an entry for each cell: whether it holds a value, and so on."""
+    numbers: np.ndarray
+    years: np.ndarray
+
+    @classmethod
+    def of(cls, grid: pd.DataFrame) -> Self:
+        """From rows that are not blank, with their outer spaces, and their places as the index."""
+        typed = pd.Series(grid.to_numpy().ravel(), dtype="str")
+        bare = typed.str.strip()
+
+        def by_row(cells: pd.Series | np.ndarray) -> np.ndarray:
+            return np.asarray(cells).reshape(grid.shape)
+
+        filled = by_row(bare.str.len() > 0).sum(axis=1)
+        is_spaced = by_row(matches(typed, r"(?s) \S.*"))[:, 1:].any(axis=1)
+        return cls(
+            first=grid.iloc[:, 0].fillna("").str.strip(),
+            fields=by_row(typed.notna()).sum(axis=1),
+            filled=filled,
+            words=by_row(bare.str.count(r"\S+").fillna(0)).sum(axis=1),
+            is_prose=is_spaced & ((~is_spaced & (filled > 1)).sum() > 1),
+            after_gap=np.diff(grid.index, prepend=grid.index[0]) > 1,
+            cells=by_row(without_missing_marks(bare).str.len() > 0),
+            numbers=by_row(matches(bare, ANY_NUMBER)),
+            years=by_row(matches(bare, YEAR)),
+        )
+
+    def numeric_columns(self, rows: np.ndarray) -> np.ndarray:
+        return self.numbers[rows].sum(axis=0) > 0.7 * self.cells[rows].sum(axis=0)
+
+
+def rows_above_header(grid: pd.DataFrame) -> int:
+    comments = max(int(np.argmin(matches(grid.iloc[:, 0], r"(?s)#([\s#].*)?"))) - 1, 0)
+    rows = grid.iloc[comments : comments + TOP_ROWS]
+    top = Lines.of(rows)
+    above = _remarks(top)
+    return comments + above + _titles(top, above)
+
+
+def _remarks(top: Lines) -> int:
+    """How many rows lie above the header, where some of them could pass for it by their width."""
+    is_comment = matches(top.first, "(?s)#.*")
+    plain = ~(is_comment | top.is_prose) & (top.filled > 0)
+    if not plain.any():
+        return 0
+    plain &= top.filled > top.filled[plain].max() / 2
+    rows = np.flatnonzero(plain)
+
+    def names_numbers(row: int) -> bool | None:
+        """Whether `row` has names where the next rows have numbers, if they have any."""
+        below = rows[rows > row][:10]
+        if not (numeric := top.numeric_columns(below)).any():
+            return None
+        is_name = ~top.numbers[row] | (top.years[row] & ~top.years[below].any(axis=0))
+        return bool((is_name & top.cells[row])[numeric].all())
+
+    for row in rows[1:-1]:  # Details such as "Unit,tonnes", a blank line, and then the table.
+        is_block = top.after_gap[row] and not top.after_gap[row + 1] and names_numbers(row)
+        if is_block and not top.numeric_columns(rows[(rows > rows[0]) & (rows < row)]).any():
+            return int(row)
+    header = start = int(rows[0])
+    if is_named := names_numbers(start):
+        return start
+    fits = np.isin(top.fields, top.fields[plain]) | np.isin(top.filled, top.filled[plain])
+    fits &= top.filled > top.filled[plain].max() / 2
+    is_remark = matches(top.first, "(?s)# .*") | (top.is_prose & (top.words > 2 * top.filled))
+    while header and fits[header - 1] and not (is_remark[header - 1] or top.after_gap[header]):
+        header -= 1
+    if header == start > 0 and is_named is False and fits[start - 1]:
+        return start - 1
+    return header
+
+
+def _titles(top: Lines, start: int) -> int:
+    """Export details and names of groups of columns can be wide too, but they have gaps."""
+    filled = np.where(top.is_prose, top.filled[start], top.filled)[start:]
+    cells, numbers = top.cells[start:], top.numbers[start:]
+    used, full = np.flatnonzero(cells[~top.is_prose[start:]].any(axis=0)), int(filled.argmax())
+    if not (full and len(used) and len(cells) > full + 1):
+        return 0
+    has_gaps = not cells[0, used[-1]] or len(used) - filled[0] > 1
+    below = start + full + 1 + np.flatnonzero(filled[full + 1 :] > 1)
+    is_header = not numbers[full].any() and len(below) and top.numbers[below].all(axis=0).any()
+    return full if has_gaps and is_header and top.cells[below, used[-1]].mean() > 0.5 else 0
+
+
+def notes_among(body: pd.DataFrame, width: int) -> np.ndarray:
+    """The mask of notes: a block under the last record, and comment lines anywhere."""
+    is_comment = np.array(body.iloc[:, 0].str.startswith("#"), dtype=bool)
+    if width < 2:
+        return np.zeros(len(body), dtype=bool)
+    if is_comment.any():
+        marked = body[is_comment]
+        is_prose = marked.iloc[:, 0].str.startswith("# ") & marked.iloc[:, 1].str.startswith(" ")
+        is_comment &= bool((is_prose | marked.iloc[:, 1].isna()).all())
+    rows = np.flatnonzero(~is_comment)
+    last = rows[-20 * TOP_ROWS :] if width < TOP_ROWS else rows[-2 * TOP_ROWS :]
+    if len(last):
+        is_comment[last[_first_note(Lines.of(body.iloc[last]), width) :]] = True
+    return is_comment
+
+
+def _first_note(rows: Lines, width: int) -> int:
+    """A row with only a first cell is a record too, unless that cell is unlike those above it."""
+    is_short, is_note = rows.fields < width, matches(rows.first, NOTE)
+    is_value, words = matches(rows.first, NUMBER_OR_DATE), rows.first.str.count(r"\S+").to_numpy()
+    solid = (rows.filled > 1) & ~rows.is_prose
+    if not solid.any():
+        return len(solid)
+    is_typed = is_value[solid & (words > 0)].sum() > 0.7 * (solid & (words > 0)).sum() > 0
+    has_number = (rows.numbers & rows.numeric_columns(np.flatnonzero(solid))).any(axis=1)
+    is_labelled = is_note | matches(rows.first, ".*:") | (is_typed & ~is_value & (words > 0))
+    solid &= has_number | ~is_labelled | ((rows.filled >= width) & ~is_note & ~rows.after_gap)
+    if not solid.any():
+        return len(solid)
+    end = int(np.flatnonzero(solid)[-1]) + 1
+    after_gap = rows.after_gap & (rows.after_gap[1:end].sum() < end / 2)
+    longest = words[solid].max()
+    is_odd = (
+        (is_note & ~is_note[solid].any())
+        | (rows.words > rows.words[solid].max() + 3)
+        | (after_gap & (is_short | rows.is_prose | (words > longest)))
+        | (is_short & ~is_short[solid].any() & (words > longest + 1))
+        | (is_short & matches(rows.first, r"(?s).*(:|: .*|\pL{3}\.)") & ~is_short[solid].any())
+    )
+    if is_typed:
+        is_odd = ~is_value & (words > 0) & (is_odd | after_gap | is_short | (words > 1))
+    return end + int(np.append(is_odd[end:], True).argmax())

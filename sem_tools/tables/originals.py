@@ -1,0 +1,328 @@
+"""A loaded table's own file, written again with only the cells replaced that a step changed."""
+
+import codecs
+import io
+import json
+from collections.abc import Iterable
+from contextlib import suppress
+from decimal import Decimal
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from sem_tools.errors import InputError
+from sem_tools.tables.changes import touched
+from sem_tools.tables.columns import differing
+from sem_tools.tables.delimited import NO_SEPARATOR, Delimited
+from sem_tools.tables.grid import find_table
+from sem_tools.tables.matching import all_match
+from sem_tools.tables.reading import parquet_fields
+from sem_tools.tables.source import DELIMITED, EXCEL, JSON_LINES, Source, json_objects
+from sem_tools.tables.spelling import decimal_mark, plain_text, spelled
+from sem_tools.tables.table import Table
+from sem_tools.tables.writing import SEPARATORS, as_delimited, as_fields, defused, joined
+
+ARROW_ERRORS = (pa.ArrowException, OverflowError, TypeError, ValueError)
+
+
+class Original:
+    """For a table with no file. A `frame` below has its rows in order, and perhaps more after them."""
+
+    def __init__(self, table: Table) -> None:
+        self.table = table
+
+    def typed(self, name: str) -> pd.Series:
+        """A column's cells as they were typed."""
+        return plain_text(self.table.frame[name])
+
+    def cells(self, frame: pd.DataFrame, name: str) -> pd.Series:
+        """A column of `frame` as text."""
+        edits = self._edits(frame, name)
+        if name not in self.table.frame:
+            return edits
+        cells = self.typed(name).reindex(frame.index)
+        return cells.mask(cells.index.isin(edits.index), edits) if len(edits) else cells
+
+    def changes(self, before: pd.DataFrame, after: pd.DataFrame) -> pd.DataFrame:
+        """A row for each cell that differs between two versions, counted from 1."""
+        parts = [pd.DataFrame(columns=["row", "column", "before", "after"])]
+        for name in before.columns.intersection(after.columns):
+            if touched(before[name], after[name][: len(before)]).any():
+                old, new = (self.cells(f, name)[: len(before)] for f in (before, after))
+                part = {"row": before.index + 1, "column": name, "before": old, "after": new}
+                parts.append(pd.DataFrame(part)[differing(old.fillna(""), new.fillna(""))])
+        return pd.concat(parts[1:] or parts, ignore_index=True)
+
+    def written(self, frame: pd.DataFrame, path: Path) -> tuple[bytes, list[str]]:
+        """The file that holds `frame`, and what its reader should know."""
+        if path.suffix.lower() != ".parquet":
+            return self._delimited(frame, path)
+        file = io.BytesIO()
+        try:
+            pq.write_table(self._arrow(frame), file)
+        except pa.ArrowException as error:
+            raise InputError("Parquet cannot hold this table; name a .csv file.") from error
+        return file.getvalue(), []
+
+    def _delimited(self, frame: pd.DataFrame, path: Path) -> tuple[bytes, list[str]]:
+        cells = pd.DataFrame({name: self.cells(frame, name) for name in frame})
+        return as_delimited(cells, path), _guard_note(cells[name] for name in cells)
+
+    def _arrow(self, frame: pd.DataFrame) -> pa.Table:
+        texts = frame.select_dtypes("str").columns
+        typed = {name: self.cells(frame, name).where(frame[name].notna()) for name in texts}
+        return pa.Table.from_pandas(frame.assign(**typed), preserve_index=False)
+
+    def _new_values(self, frame: pd.DataFrame, name: str) -> pd.Series:
+        """The cells of a column that the file does not hold already."""
+        known, values = self.table.frame, frame[name]
+        is_new = np.ones(len(frame), dtype=bool)
+        if name in known:
+            is_new[: len(known)] = touched(known[name], values[: len(known)])
+        return values[is_new]
+
+    def _edits(self, frame: pd.DataFrame, name: str) -> pd.Series:
+        values = self._new_values(frame, name)
+        if name not in self.table.frame or values.empty:
+            return plain_text(values, self._decimal)
+        return spelled(values, self.typed(name), self.table, self._decimal)
+
+    @cached_property
+    def _decimal(self) -> str:
+        return decimal_mark(self.table) or "."
+
+
+class _Sheet(Original):
+    def __init__(self, table: Table, grid: pd.DataFrame) -> None:
+        super().__init__(table)
+        self.grid, self.found = grid, find_table(grid, table.record.options.as_text)
+        if self.found.cells.shape != table.frame.shape:
+            raise InputError(f"{table.record.name} is read differently now; load it again.")
+
+    def typed(self, name: str) -> pd.Series:
+        cells = self.grid[self.found.places[name]].iloc[self.found.records].reset_index(drop=True)
+        is_day = type(self) is _Sheet and all_match(cells, r"(\d{4}-\d\d-\d\d 00:00:00)?")
+        return cells.str.removesuffix(" 00:00:00") if is_day else cells
+
+
+class _Text(_Sheet):
+    def __init__(self, table: Table, source: Source) -> None:
+        text, self.encoding = source.text(table.record.options.encoding)
+        self.source, self.file = source, Delimited.split(text)
+        super().__init__(table, self.file.grid())
+
+    def _delimited(self, frame: pd.DataFrame, path: Path) -> tuple[bytes, list[str]]:
+        own, asked = self.file.separator, SEPARATORS[path.suffix.lower()]
+        edits = {name: self._edits(frame, name) for name in frame}
+        if own == NO_SEPARATOR:
+            keeps_form = list(frame) == list(self.table.frame)
+        else:  # The ending .csv goes with any separator, unless it replaces one that means tabs.
+            keeps_form = own == asked or (asked == b"," and self.source.suffix in (".csv", ".txt"))
+        notes = _guard_note(edits.values())
+        if not keeps_form:
+            return self._plain(frame, edits, asked), notes
+        separator = asked if own == NO_SEPARATOR else own
+        text = self.file.unmasked(self._lines(frame, edits, separator)).decode()
+        marks = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+        mark = (
+            "\ufeff" if self.source.data.startswith(marks) and not "".encode(self.encoding) else ""
+        )
+        try:
+            return (mark + text).encode(self.encoding), notes
+        except UnicodeError:
+            notes.append(f"The file is in UTF-8, since {self.encoding} lacks some new characters.")
+            return text.encode("utf-8-sig"), notes
+
+    def _plain(self, frame: pd.DataFrame, edits: dict[str, pd.Series], separator: bytes) -> bytes:
+        columns = []
+        for name, new in edits.items():
+            heading = pd.Series([name], dtype="str")
+            cells = pd.concat(
+                [heading, self.typed(name)] if name in self.found.places else [defused(heading)]
+            )
+            old, fields = as_fields(cells, separator), as_fields(defused(new), separator)
+            columns.append(_replaced(old, new.index + 1, fields, len(frame) + 1))
+        return b"".join(line + b"\n" for line in joined(columns, separator).to_pylist())
+
+    def _lines(self, frame: pd.DataFrame, edits: dict[str, pd.Series], separator: bytes) -> bytes:
+        found, lines = self.found, self.file.lines
+        rows = np.array([found.header, *found.others, *found.records])
+        start, added = 1 + len(found.others), len(frame) - len(found.records)
+        taken = pa.array(
+            np.append(rows, [0] * added).astype(int), mask=np.arange(len(rows) + added) >= len(rows)
+        )
+        fields = [column.take(taken).combine_chunks() for column in self.file.fields()]
+        end, new_columns = max(found.places.values()) + 1, []
+        for name, new in edits.items():
+            if name in found.places:
+                old = fields[found.places[name]]
+                quotes = pc.starts_with(old[start : start + 50], '"')
+            else:
+                heading = defused(pd.Series([name, *[""] * (start - 1)], dtype="str"))
+                old, quotes = as_fields(heading, separator), pa.array([False])
+            cells = as_fields(defused(new), separator, bool(pc.all(quotes).as_py()))
+            column = _replaced(old, new.index + start, cells, len(taken))
+            if name in found.places:
+                fields[found.places[name]] = column
+            else:
+                new_columns.append(column)
+        dropped = {place for name, place in found.places.items() if name not in frame}
+        kept = [column for place, column in enumerate(fields[:end]) if place not in dropped]
+        rebuilt = joined(_padded([*kept, *new_columns, *fields[end:]]), separator).to_pylist()
+        whole, last = lines.to_pylist(), int(found.records[-1])
+        for row, line in zip(rows.tolist(), rebuilt, strict=False):
+            whole[row] = line + b"\r" if whole[row].endswith(b"\r") else line
+        if added:
+            newline = b"\r\n" if whole[found.header].endswith(b"\r") else self.file.newline
+            old_line, ending = whole[last].removesuffix(b"\r"), whole[last].endswith(b"\r")
+            whole[last] = newline.join([old_line, *rebuilt[len(rows) :]]) + (
+                b"\r" if ending else b""
+            )
+        return self.file.newline.join(whole)
+
+
+class _Columnar(Original):
+    """For a file with types of its own. `fields` names the field behind each column."""
+
+    def __init__(self, table: Table, arrow: pa.Table, fields: dict[str, str | None]) -> None:
+        super().__init__(table)
+        self.arrow, self.fields = arrow, fields
+
+    def typed(self, name: str) -> pd.Series:
+        if field := self.fields[name]:
+            kind = self.arrow[field].type
+            if pa.types.is_decimal(kind):
+                exact = [c if c is None else f"{c:f}" for c in self.arrow[field].to_pylist()]
+                return pd.Series(exact, dtype="str")
+            if kind in (pa.string(), pa.large_string()) or pa.types.is_integer(kind):
+                return pd.Series(pd.array(self.arrow[field].cast(pa.large_string()), dtype="str"))
+        return super().typed(name)
+
+    def _edits(self, frame: pd.DataFrame, name: str) -> pd.Series:
+        edits, field = super()._edits(frame, name), self.fields.get(name)
+        kind = self.arrow[field].type if field else pa.null()
+        if pa.types.is_decimal(kind) and frame[name].dtype.kind in "iuf":
+            return edits.map(lambda n: f"{Decimal(n):.{kind.scale}f}", "ignore").astype("str")
+        return edits
+
+    def _arrow(self, frame: pd.DataFrame) -> pa.Table:
+        names = {field: name for name, field in self.fields.items()}
+        columns, fields = [], []
+        for field, column in zip(self.arrow.schema, self.arrow.columns, strict=True):
+            if field.name not in names:  # An index with no name.
+                more = pa.nulls(len(frame) - len(column), field.type)
+                column = pa.chunked_array([*column.chunks, more])
+            elif names[field.name] in frame:
+                column = self._column(frame, names[field.name], column)
+            else:
+                continue
+            columns.append(column)
+            nullable = field.nullable or column.null_count > 0
+            fields.append(field.with_type(column.type).with_nullable(nullable))
+        for name in frame:
+            if not self.fields.get(name) and len(self._new_values(frame, name)):
+                columns.append(pa.array(frame[name]))
+                fields.append(pa.field(name, columns[-1].type))
+        return pa.table(columns, pa.schema(fields, self._metadata(pa.schema(fields))))
+
+    def _column(self, frame: pd.DataFrame, name: str, old: pa.ChunkedArray) -> pa.ChunkedArray:
+        """In its own type if the new values fit, and else in the first that loses no old one."""
+        values = self._new_values(frame, name)
+        if values.empty:
+            return old
+        kind = old.type.value_type if pa.types.is_dictionary(old.type) else old.type
+        is_text = pa.types.is_decimal(kind) or kind in (pa.string(), pa.large_string())
+        new = pa.array(self._edits(frame, name) if is_text else values)
+        if kind.num_fields:
+            with suppress(*ARROW_ERRORS):  # Programs get lists and structs as JSON.
+                new = pa.array([c and json.loads(c) for c in new.to_pylist()], kind)
+        fits = not (pa.types.is_boolean(kind) and new.type != kind)  # Any number casts to a flag.
+        for wanted in (kind, new.type) if fits else (new.type,):
+            with suppress(*ARROW_ERRORS):
+                cells = (
+                    new.cast(wanted) if new.null_count < len(new) else pa.nulls(len(new), wanted)
+                )
+                column = _replaced(old.cast(wanted), values.index, cells, len(frame))
+                return (
+                    column.dictionary_encode().cast(old.type)
+                    if wanted == kind != old.type
+                    else column
+                )
+        return pa.chunked_array(pa.array(self.cells(frame, name)))
+
+    def _metadata(self, schema: pa.Schema) -> dict[bytes, bytes]:
+        """The file's own, less what pandas noted of columns that are gone or of another type."""
+        metadata = dict(self.arrow.schema.metadata or {})
+        if noted := self.arrow.schema.pandas_metadata:
+            same = {(f.name, f.type) for f in schema} & {
+                (f.name, f.type) for f in self.arrow.schema
+            }
+            names = {name for name, _ in same}
+            noted["columns"] = [c for c in noted["columns"] if c.get("field_name") in names]
+            noted["index_columns"] = [
+                index
+                for index in noted["index_columns"]
+                if (index in names if isinstance(index, str) else index["name"] not in schema.names)
+            ]
+            metadata[b"pandas"] = json.dumps(noted).encode()
+        return metadata
+
+
+class _JsonLines(_Columnar):
+    def __init__(self, table: Table, source: Source) -> None:
+        self.text, columns = source.text(table.record.options.encoding)[0], {}
+        for name, values in json_objects(self.text).items():
+            try:
+                columns[name] = pa.array(values, from_pandas=True)
+            except ARROW_ERRORS:  # Values of several types.
+                columns[name] = pa.array(table.frame[name])
+        super().__init__(table, pa.table(columns), {name: name for name in columns})
+
+    def typed(self, name: str) -> pd.Series:
+        cells = self._numbers_as_typed[name]
+        is_text = cells.map(type).eq(str)
+        flags = cells[cells.map(type).eq(bool)].astype("str").str.lower()
+        others = plain_text(self.table.frame[name])
+        return cells.where(is_text).astype("str").fillna(flags).fillna(others)
+
+    @cached_property
+    def _numbers_as_typed(self) -> pd.DataFrame:
+        return json_objects(self.text, parse_int=str, parse_float=str)
+
+
+def original_of(table: Table, source: Source) -> Original:
+    if source.suffix in DELIMITED:
+        return _Text(table, source)
+    if source.suffix in EXCEL:
+        return _Sheet(table, source.sheet(table.record.options.sheet))
+    if source.suffix in JSON_LINES:
+        return _JsonLines(table, source)
+    arrow = source.arrow()
+    return _Columnar(table, arrow, dict(zip(table.frame, parquet_fields(arrow), strict=True)))
+
+
+def _replaced(old: pa.Array, places: pd.Index, new: pa.Array, length: int) -> pa.Array:
+    """`old` with `new` at `places`, which include all those beyond its end."""
+    order = np.arange(length)
+    order[places] = len(old) + np.arange(len(new))
+    chunks = [*pa.chunked_array(old).chunks, *pa.chunked_array(new).chunks]
+    return pa.chunked_array(chunks).take(order)
+
+
+def _padded(fields: list[pa.Array]) -> list[pa.Array]:
+    """A short line is filled up only as far as its last field."""
+    goes_on, padded = pa.scalar(False), []
+    for column in reversed(fields[1:]):
+        goes_on = pc.or_(goes_on, pc.is_valid(column))
+        padded.append(pc.if_else(goes_on, column.fill_null(b""), column))
+    return [fields[0].fill_null(b""), *reversed(padded)]
+
+
+def _guard_note(columns: Iterable[pd.Series]) -> list[str]:
+    count = sum(int(differing(cells, defused(cells)).sum()) for cells in columns)
+    return [f"{count:,} cells got a leading ' so that no spreadsheet runs them."] if count else []
