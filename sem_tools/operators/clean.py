@@ -5,11 +5,12 @@ import pandas as pd
 from pydantic import Field
 
 from sem_tools.errors import ProgramError
-from sem_tools.operators.base import Inputs, Operator
+from sem_tools.operators.base import Inputs
+from sem_tools.operators.mending import Mending
 from sem_tools.tables.columns import listed
 
 
-class Clean(Operator):
+class Clean(Mending):
     """Repair wrong cells: typos, mixed units, placeholders, contradictions. Every change is listed."""
 
     tool = "sem_clean"
@@ -22,9 +23,9 @@ def fit(df):  # optional: learn majorities and vocabularies here
 def transform(df, state):
     return pd.DataFrame({"size": df["size"].str.removesuffix(" oz.")})"""
     blocks = (
-        "fit_repairs(df, column) in fit, with repair(df, repairs): majority votes along "
-        "dependencies between columns, and rare misspellings; fit_canonical(values) with "
-        "canonical(values, fitted). rapidfuzz can be imported too"
+        "fit_repairs(df, column) in fit, with repair(df, repairs): mends typos that other columns "
+        'bear out, and with accept=["zip decides city", "zip fills city"] follows the majority; '
+        "fit_canonical(values) with canonical(values, fitted). rapidfuzz can be imported too"
     )
 
     columns: list[str] = Field([], description="Default: any")

@@ -5,12 +5,13 @@ import pandas as pd
 from pydantic import Field
 
 from sem_tools.errors import InputError, ProgramError
-from sem_tools.operators.base import Inputs, Operator, check_only
+from sem_tools.operators.base import Inputs, check_only
+from sem_tools.operators.mending import Mending
 from sem_tools.tables.columns import listed
 from sem_tools.tables.profile import quoted
 
 
-class Refine(Operator):
+class Refine(Mending):
     """Bring a column's values to canonical forms, or split it into named parts."""
 
     tool = "sem_refine"
@@ -21,8 +22,9 @@ def transform(df, state):  # an optional fit(df) returns the state
     plain = df["region"].str.strip().str.title()
     return pd.DataFrame({"region": plain.replace({"Mid West": "Midwest"})})"""
     blocks = (
-        "fit_canonical(values, similarity=0.85) in fit, with canonical(values, fitted), which copes "
-        "with very many distinct values; fingerprint(values). rapidfuzz can be imported too"
+        "fit_canonical(values, similarity=0.8) in fit, with canonical(values, fitted): merges case, "
+        'accents and punctuation, and typos too with accept=["near spelling in COLUMN"]; '
+        "fingerprint(values). rapidfuzz can be imported too"
     )
 
     column: str

@@ -2,6 +2,7 @@
 
 from sem_tools.tools.applying import apply
 from sem_tools.tools.operators import OPERATOR_TOOLS
+from sem_tools.tools.review import review
 from sem_tools.tools.search import optimize
 from sem_tools.tools.studies import (
     define_problem,
@@ -22,6 +23,7 @@ TOOLS = [
     *OPERATOR_TOOLS,
     submit_programs,
     show_study,
+    review,
     optimize,
     improve,
     get_verdict,

@@ -6,6 +6,7 @@ from sem_tools import operators
 from sem_tools.authors.builtin import table_templates
 from sem_tools.authors.builtin.recipes import program_for
 from sem_tools.authors.builtin.side_features import propose_aggregates
+from sem_tools.blocks.filling import lookup_keys
 from sem_tools.errors import AuthorError, NothingFound
 from sem_tools.programs.program import Program
 from sem_tools.progress import Progress
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from sem_tools.study.study import Study
 
 MAX_INPUTS = 60
+MAX_CLEANED_COLUMNS = 150
 
 
 def builtin_program(
@@ -45,13 +47,17 @@ def _items(study: "Study", operator: operators.Operator, inputs: operators.Input
                 return found
             raise NothingFound(f"No aggregate of {operator.table!r} explains any of the error.")
         case operators.FillNA(column=column, existing_only=existing_only):
-            others = [name for name in df if name != column and kind_of(df[name]) != "date"]
+            others = list(df.columns.drop(column))
+            used = [name for name in others if kind_of(df[name]) != "date"][:MAX_INPUTS]
+            if (
+                used != others
+            ):  # A key may be a date, or lie beyond the columns that the model takes.
+                keys = [name for names in lookup_keys(df, column, others) for name in names]
+                used = list(dict.fromkeys([*keys, *used]))
             return [
-                table_templates.Fill(
-                    column=column, inputs=tuple(others[:MAX_INPUTS]), existing_only=existing_only
-                )
+                table_templates.Fill(column=column, inputs=tuple(used), existing_only=existing_only)
             ]
-        case operators.Clean() if df.shape[1] <= MAX_INPUTS or operator.columns:
+        case operators.Clean() if df.shape[1] <= MAX_CLEANED_COLUMNS or operator.columns:
             return [table_templates.Repair(column=name) for name in operator.columns or df]
         case operators.Refine(parts=[]) if kind_of(df[operator.column]) in ("category", "text"):
             return [table_templates.Canonical(column=operator.column)]

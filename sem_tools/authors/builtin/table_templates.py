@@ -66,19 +66,30 @@ class Fill(Template):
         )
 
 
-class Repair(Template):
-    kind: Literal["repair"] = "repair"
+class Reviewed(Template):
+    """Mends a column. `accept` and `reject` hold the rules and ids that a review decided on."""
+
     column: str
+    accept: tuple[str, ...] = ()
+    reject: tuple[str, ...] = ()
+
+    @property
+    def decisions(self) -> str:
+        given = {"accept": self.accept, "reject": self.reject}
+        return "".join(f", {name}={texts(names)}" for name, names in given.items() if names)
+
+
+class Repair(Reviewed):
+    kind: Literal["repair"] = "repair"
 
     def feature(self) -> Feature:
         reason = "Set to the clear majority of rows that must agree with it, or of near spellings."
-        learned = f"fit_repairs(df, {text(self.column)})"
+        learned = f"fit_repairs(df, {text(self.column)}{self.decisions})"
         return Feature(self.column, reason, "repair(df, STATE)", learned, in_place=True)
 
 
-class Canonical(Template):
+class Canonical(Reviewed):
     kind: Literal["canonical"] = "canonical"
-    column: str
 
     def feature(self) -> Feature:
         cells = f"df[{text(self.column)}]"
@@ -87,7 +98,7 @@ class Canonical(Template):
             self.column,
             reason,
             f"canonical({cells}, STATE)",
-            f"fit_canonical({cells})",
+            f"fit_canonical({cells}{self.decisions})",
             in_place=True,
         )
 
