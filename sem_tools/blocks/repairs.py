@@ -58,9 +58,10 @@ def fit_repairs(
     repairs["spelling"] = fit_canonical(df[column])
     if re.search(ID_NAME, column):
         return repairs
+    worded = any(re.search(WORD_PATTERN, text) for text in repairs["originals"].index[:1000])
     repairs["spills"] = [
         spill
-        for other in df.columns.drop(column)
+        for other in (df.columns.drop(column) if worded else [])
         for spill in (_spill(df, column, other), _spill(df, other, column))
         if spill
     ]

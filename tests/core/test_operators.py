@@ -13,7 +13,7 @@ from sem_tools.export.result import export_unscored
 from sem_tools.progress import Progress
 from sem_tools.study.verdict import judge
 from sem_tools.tables.seals import Seals
-from sem_tools.tools import TOOLS, Call, apply
+from sem_tools.tools import TOOLS, Call, apply, review
 
 pytestmark = pytest.mark.usefixtures("confined")
 
@@ -149,13 +149,15 @@ def test_fillna_measures_masked_cells_and_keeps_known_ones(workspace):
 def test_clean_lists_every_change_and_applies_to_next_months_file(workspace, tmp_path):
     clean, later = shops(), shops(seed=1)
     dirty = clean.copy()
-    dirty.loc[[3, 50], "town"] = ["Sprxngfield", "=1+1"]
+    dirty.loc[[3, 50], "town"] = ["Brokway", "=1+1"]
     study = unscored(workspace, dirty, ops.Clean())
     builtin(study)
+    assert applied(workspace, study)[1]["town"][[3, 50]].tolist() == ["Brockway", "=1+1"]
+    review.run(Call(workspace, Progress()), {"study": study.id, "accept": ["zip decides town"]})
     reply, repaired = applied(workspace, study, out=str(tmp_path / "new.csv"))
     pd.testing.assert_frame_equal(repaired, clean)
     assert pd.read_csv(reply["files"][1]).to_numpy().tolist() == [
-        [4, "town", "Sprxngfield", clean["town"][3]],
+        [4, "town", "Brokway", clean["town"][3]],
         [51, "town", "'=1+1", clean["town"][50]],
     ]
     with pytest.raises(InputError, match="already exists"):
