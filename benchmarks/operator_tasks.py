@@ -3,11 +3,14 @@
     python benchmarks/operator_tasks.py prepare DATA WORK
     python benchmarks/operator_tasks.py builtin DATA WORK   # the built-in author, by command
     python benchmarks/operator_tasks.py score DATA WORK [--suffix builtin]
+    python benchmarks/operator_tasks.py harm DATA WORK      # sem_clean on every correct table
 
 An agent gets WORK and the server, and is asked to write WORK/NAME-agent.parquet for each NAME.
 """
 
 import argparse
+import contextlib
+import io
 import shutil
 from pathlib import Path
 
@@ -52,10 +55,25 @@ def builtin(data, work, suffix):
         sem_tools([*command, str(work / f"{name}.csv"), "--as-text", "--out", str(out)])
 
 
+def harm(data, work, _):
+    """Any folder of tables will do for DATA. Each CSV file is read both typed and as text."""
+    work.mkdir(parents=True, exist_ok=True)
+    for path in sorted([*data.rglob("*.csv"), *data.rglob("*.parquet")]):
+        if path.name == "dirty.csv":
+            continue
+        for options in [[], ["--as-text"]] if path.suffix == ".csv" else [[]]:
+            out = work / f"{path.parent.name}-{path.stem}{''.join(options)}{path.suffix}"
+            with contextlib.redirect_stdout(io.StringIO()):
+                failed = sem_tools(["sem_clean", str(path), *options, "--out", str(out)])
+            changes = out.with_suffix(".changes.csv")
+            cells = len(as_text(changes)) if changes.exists() else 0
+            print(f"{out.name}: {'refused' if failed else f'{cells} cells changed'}", flush=True)
+
+
 def report(name, right, proposed, needed):
     precision, recall = right / max(proposed, 1), right / needed
     f1 = 2 * right / (proposed + needed)
-    print(f"{name}: precision {precision:.3f}, recall {recall:.3f}, F1 {f1:.3f}")
+    print(f"{name}: precision {precision:.3f}, recall {recall:.3f}, F1 {f1:.3f} ({proposed:,})")
 
 
 def score(data, work, suffix):
@@ -95,7 +113,7 @@ def score(data, work, suffix):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("action", choices=["prepare", "builtin", "score"])
+    parser.add_argument("action", choices=["prepare", "builtin", "score", "harm"])
     parser.add_argument("data", type=Path)
     parser.add_argument("work", type=Path)
     parser.add_argument("--suffix", default="agent")

@@ -15,7 +15,7 @@ def sampled_codes(df: pd.DataFrame, column: str, names: Sequence[str]) -> dict[s
     rows = np.flatnonzero(df[column].notna())
     if len(rows) > DEPENDENCY_ROWS:
         rows = np.random.default_rng(0).choice(rows, DEPENDENCY_ROWS, replace=False)
-    return {name: pd.factorize(df[name].array[rows])[0] for name in [column, *names]}
+    return {name: df[name].array[rows].factorize()[0] for name in [column, *names]}
 
 
 def tally_votes(keys: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, ...]:

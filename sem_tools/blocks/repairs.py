@@ -24,8 +24,8 @@ from sem_tools.blocks.lookups import as_text
 from sem_tools.blocks.proposals import decisions_on, proposed, with_changes, with_status
 from sem_tools.blocks.slips import (
     WORD_PATTERN,
+    is_garbled,
     is_other_notation,
-    is_plain_typo,
     is_typo,
     shapes_of,
     vocabulary,
@@ -39,6 +39,7 @@ MOST_CONFUSION = 0.15
 # How many different typos show that a column was mistyped, with a key to bear them out and without.
 TYPOS_WITH_KEY = 3
 TYPOS_WITHOUT_KEY = 5
+TYPO_ROWS = 10
 
 
 def fit_repairs(
@@ -142,28 +143,42 @@ def _fit_slips(
     standing = pd.concat([t["value"][t["rows"] >= 2] for _, t in witnesses]).unique().tolist()
     if not standing:
         return None
-    words = vocabulary(standing)
     slips: dict[str, Any] = {
         "keyed": bool(tables),
         "witnesses": [(keys, table["value"][table["rows"] >= 3]) for keys, table in witnesses],
-        "standing": standing,
-        "words": words,
         "shape": shapes.index[shapes >= 0.8].tolist(),
     }
     odd = _exceptions(df, column, slips)
-    odd = odd[~odd["before"].isin(standing)]
-    typos = {a for a, b in odd.drop_duplicates().to_numpy() if is_typo(a, b, words)}
+    slips |= _judge_exceptions(
+        odd[~odd["before"].isin(standing)], vocabulary(standing), bool(tables)
+    )
+    return slips if tables or slips["mistyped"] else None
+
+
+def _judge_exceptions(odd: pd.DataFrame, words: dict[str, bool], keyed: bool) -> dict[str, Any]:
+    """Whether a column's exceptions, taken together, look like typing errors, and which do not."""
+    pairs = odd.value_counts().reset_index(name="rows")
+    typos = [(a, b, rows) for a, b, rows in pairs.to_numpy() if is_typo(a, b, words)]
+    forms, typo_rows = len({a for a, _, _ in typos}), sum(rows for _, _, rows in typos)
     # Where the other exceptions are real values, one that looks like a typo may be real too.
-    typical = len(typos) >= odd["before"].nunique() / 2
-    slips["mistyped"] = typical and len(typos) >= (TYPOS_WITH_KEY if tables else TYPOS_WITHOUT_KEY)
-    slips["exact"] = typical and bool(tables)
-    # Typos scatter over many forms, so a word that keeps coming back is meant.
-    most = max(2, odd["before"].isin(typos).sum() / 2) if slips["mistyped"] else 1
+    typical = forms >= odd["before"].nunique() / 2
+    mistyped = (
+        typical
+        and forms >= (TYPOS_WITH_KEY if keyed else TYPOS_WITHOUT_KEY)
+        and (typo_rows >= TYPO_ROWS or any(is_garbled(a, b) for a, b, _ in typos))
+    )
+    # Typos scatter over many forms, so a word or a value that keeps coming back is meant.
+    most = max(2, typo_rows / 2)
     worded = odd["before"][odd["before"].str.count(r"\d") == odd["after"].str.count(r"\d")]
     counts = Counter(word for text in worded for word in re.findall(WORD_PATTERN, text))
-    meant = [word for word, rows in counts.items() if rows > (most if len(word) > 2 else 2)]
-    slips["words"] = dict.fromkeys(meant, False) | words
-    return slips if tables or slips["mistyped"] else None
+    recurring = [word for word, rows in counts.items() if rows > (most if len(word) > 2 else 2)]
+    rivals = pairs.groupby("after")["rows"].transform("sum")
+    return {
+        "typical": typical,
+        "mistyped": mistyped,
+        "words": dict.fromkeys(recurring, False) | words,
+        "meant": pairs["before"][(pairs["rows"] >= 5) & (pairs["rows"] > rivals / 2)].tolist(),
+    }
 
 
 def _units(cells: pd.Series) -> pd.Series:
@@ -196,9 +211,11 @@ def _mended(df: pd.DataFrame, column: str, slips: dict[str, Any]) -> pd.Series:
     def is_slip(text: str, target: str, misshapen: bool) -> bool:
         if misshapen and is_other_notation(text, target):
             return True
+        if text in slips["meant"]:
+            return False
         if slips["mistyped"]:
             return is_typo(text, target, words, loosely=True)
-        return slips["exact"] and is_plain_typo(text, target) and is_typo(text, target, words)
+        return slips["typical"] and is_garbled(text, target) and is_typo(text, target, words)
 
     cells = zip(as_text(df[column])[odd.index], odd["before"], odd["after"], misshapen, strict=True)
     meant = [c.removesuffix(a) + b if is_slip(a, b, m) else None for c, a, b, m in cells]

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 import pandas as pd
 
 WORD_PATTERN = r"[^\W\d_]+"
+CONSONANT = "[b-df-hj-np-tv-xz]"
 NUMBER_PATTERN = r"\d+(?:[.,]\d+)*"
 
 
@@ -36,25 +37,26 @@ def is_typo(text: str, target: str, words: Mapping[str, bool], loosely: bool = F
         return False
     if meant - own and all(words[word] for word in meant - own):
         return False
-    if OSA.distance(text, target) - lost / 2 > max(1, len(target) * (0.4 if loosely else 0.25)):
+    # Words that both have do not make the others any nearer.
+    touched = sum(len(word) + 1 for word in target.split() if word not in text.split())
+    if OSA.distance(text, target) - lost / 2 > max(1, (touched - 1) * (0.4 if loosely else 0.25)):
         return False
     edits = [edit for edit in Levenshtein.opcodes(text, target) if edit.tag != "equal"]
     return all(edit.src_end - edit.src_start <= max(2, lost) for edit in edits)
 
 
-def is_plain_typo(text: str, target: str) -> bool:
-    """One keystroke inside a long word. Real names differ at their ends: Cortland, Daniela."""
-    from rapidfuzz.distance import OSA
-
-    words, wanted = text.split(" "), target.split(" ")
-    differing = [(a, b) for a, b in zip(words, wanted, strict=False) if a != b]
-    return OSA.distance(text, target) == 1 and all(
-        len(b) >= 6 and b.isalpha() and (a[:1], a[-1:]) == (b[0], b[-1]) for a, b in differing
+def is_garbled(text: str, target: str) -> bool:
+    """Whether `text` piles up consonants as `target` does not: Portlnd, but never Cortland."""
+    own, meant = (
+        max(map(len, re.findall(f"{CONSONANT}+", each.lower())), default=0)
+        for each in (text, target)
     )
+    return own > max(3, meant) and not re.search(r"\d", text)
 
 
 def shapes_of(texts: pd.Series) -> pd.Series:
-    return texts.str.replace(WORD_PATTERN, "a", regex=True).str.replace(r"\d+", "0", regex=True)
+    plain = texts.astype(object)  # Arrow's patterns know ASCII letters only.
+    return plain.str.replace(WORD_PATTERN, "a", regex=True).str.replace(r"\d+", "0", regex=True)
 
 
 def is_other_notation(text: str, target: str) -> bool:

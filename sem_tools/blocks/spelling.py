@@ -9,6 +9,7 @@ import pandas as pd
 
 from sem_tools.blocks.lookups import as_text
 from sem_tools.blocks.proposals import decisions_on, proposed, with_changes, with_status
+from sem_tools.blocks.slips import CONSONANT
 
 COMMON_SPELLINGS = 2000
 SPELLING_BATCH = 5000
@@ -88,7 +89,7 @@ def _swaps(fitted: dict[str, Any]) -> dict[str, str]:
         word[: at.start()] + at[1][::-1] + word[at.start() + 2 :]: word
         for word in common.index[common >= 20]
         if 7 <= len(word) <= 40 and word.isalpha() and re.search("[aeiou].*[aeiou]", word)
-        for at in re.finditer("(?<=.)(?=([b-df-hj-np-tv-xz]{2}))", word)
+        for at in re.finditer(f"(?<=.)(?=({CONSONANT}{{2}}))", word)
     }
     return {swapped: word for swapped, word in swaps.items() if totals.get(swapped, 0) <= 1}
 

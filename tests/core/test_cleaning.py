@@ -113,6 +113,32 @@ def test_a_real_name_with_a_key_of_its_own_stays_among_typos(name, share, rows):
     assert cleaned(df)["town"][:rows].tolist() == [name] * rows
 
 
+@pytest.mark.parametrize(
+    ("name", "rows"), [("Wallington", 12), ("Wellington Aircraft Co", 1), ("Wellingtons", 1)]
+)
+def test_a_real_name_under_another_names_key_stays_among_typos(name, rows):
+    true = orders()
+    usual = "Wellington Corporation" if " " in name else "Wellington"
+    df = with_typos(true.replace("Wellington", usual), "dropped", 0.05)
+    places = true.index[true["town"] == "Wellington"][:rows]
+    df.loc[places, "town"] = name
+    assert cleaned(df)["town"][places].tolist() == [name] * rows
+
+
+def test_a_few_near_names_stay_and_a_lone_garbled_one_is_mended():
+    true = orders()
+    df = true.copy()
+    for usual, name in (
+        ("Wellington", "Wallington"),
+        ("Portland", "Cortland"),
+        ("Brockway", "Brookway"),
+    ):
+        df.loc[df.index[df["town"] == usual][0], "town"] = name
+    pd.testing.assert_frame_equal(cleaned(df), df)
+    garbled = true.assign(town=true["town"].mask(df["town"] == "Cortland", "Portlnd"))
+    pd.testing.assert_frame_equal(cleaned(garbled), true)
+
+
 def test_a_near_name_among_other_real_exceptions_stays():
     df = orders()
     rows = df.index[df["town"] == "Wellington"][:4]

@@ -149,7 +149,7 @@ def test_fillna_measures_masked_cells_and_keeps_known_ones(workspace):
 def test_clean_lists_every_change_and_applies_to_next_months_file(workspace, tmp_path):
     clean, later = shops(), shops(seed=1)
     dirty = clean.copy()
-    dirty.loc[[3, 50], "town"] = ["Brokway", "=1+1"]
+    dirty.loc[[3, 50], "town"] = ["Brckway", "=1+1"]
     study = unscored(workspace, dirty, ops.Clean())
     builtin(study)
     assert applied(workspace, study)[1]["town"][[3, 50]].tolist() == ["Brockway", "=1+1"]
@@ -157,7 +157,7 @@ def test_clean_lists_every_change_and_applies_to_next_months_file(workspace, tmp
     reply, repaired = applied(workspace, study, out=str(tmp_path / "new.csv"))
     pd.testing.assert_frame_equal(repaired, clean)
     assert pd.read_csv(reply["files"][1]).to_numpy().tolist() == [
-        [4, "town", "Brokway", clean["town"][3]],
+        [4, "town", "Brckway", clean["town"][3]],
         [51, "town", "'=1+1", clean["town"][50]],
     ]
     with pytest.raises(InputError, match="already exists"):
