@@ -95,7 +95,7 @@ def test_discounts_stay():
 
 
 @pytest.mark.parametrize("kind", ["replaced", "dropped", "added", "doubled", "swapped"])
-@pytest.mark.parametrize("share", [0.01, 0.15])
+@pytest.mark.parametrize("share", [0.02, 0.15])
 def test_typos_that_a_key_bears_out_are_mended(kind, share):
     true = orders()
     dirty = with_typos(true, kind, share)
