@@ -14,12 +14,14 @@ def as_text(column: pd.Series) -> pd.Series:
     if column.dtype == "str":
         return column
     codes, distinct = pd.factorize(column)
-    texts = [
-        str(int(cell)) if isinstance(cell, float) and cell.is_integer() else str(cell)
-        for cell in distinct.tolist()
-    ]
-    found = pd.Series(np.array([*texts, ""], dtype=object)[codes], column.index, name=column.name)
-    return found.astype("str").mask(codes < 0)
+    texts = np.array([*map(_cell_text, distinct.tolist()), ""], dtype=object)
+    return pd.Series(texts[codes], column.index, name=column.name).astype("str").mask(codes < 0)
+
+
+def _cell_text(cell: Any) -> str:
+    if isinstance(cell, float) and cell.is_integer():
+        return str(int(cell))
+    return str(cell).removesuffix(" 00:00:00") if isinstance(cell, pd.Timestamp) else str(cell)
 
 
 def keys_of(df: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
@@ -28,8 +30,10 @@ def keys_of(df: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
 
 
 def _as_key(column: pd.Series) -> pd.Series:
+    if column.dtype.kind == "M":
+        return (column.dt.tz_convert("UTC") if column.dt.tz else column).dt.as_unit("us")
     if not pd.api.types.is_numeric_dtype(column):
-        return column.astype("str")
+        return as_text(column)
     if pd.api.types.is_integer_dtype(column) and (column.abs() > 2**53).any():
         return column.astype("Int64")  # As floats, long ids would run together.
     return number(column)
@@ -70,6 +74,7 @@ def look_up(df: pd.DataFrame, table: dict[str, Any]) -> pd.Series:
     known = table["values"].rename("value").reset_index()
     for name in keys:
         keys[name], known[name] = _comparable(keys[name], known[name])
+    known = known.drop_duplicates(list(keys))  # Two spellings can stand for one number.
     found = keys.merge(known, how="left", on=list(keys))["value"]
     return found.fillna(table["otherwise"]).set_axis(df.index)
 
@@ -88,7 +93,10 @@ def key_numbers(
 
 
 def _comparable(left: pd.Series, right: pd.Series) -> tuple[pd.Series, pd.Series]:
-    """Dtypes can differ in a batch of blanks, or of short ids."""
-    return (
-        (left, right) if left.dtype == right.dtype else (left.astype(object), right.astype(object))
-    )
+    """Keys of two types meet as text. Beside numbers, "007" and "7.0" stand for 7."""
+    if left.dtype == right.dtype:
+        return left, right
+    texts = [as_text(keys) for keys in (left, right)]
+    if any(keys.dtype.kind in "iuf" and keys.notna().any() for keys in (left, right)):
+        texts = [keys.str.replace(r"^\+?0*(\d+)(?:\.0+)?$", r"\1", regex=True) for keys in texts]
+    return texts[0], texts[1]

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from sem_tools.blocks.lookups import as_text
+
 PAIRS_PER_ROW = 50
 ROWS_PER_PIECE = 300
 MATCH_BATCH_ROWS = 2000
@@ -85,5 +87,5 @@ def _match_text(df: pd.DataFrame, columns: list[str]) -> pd.Series:
     """The columns as one text, in which "KX-TG 5" and "kxtg 5" look the same."""
     joined = pd.Series("", index=df.index, dtype="str")
     for name in columns:
-        joined = joined + " " + df[name].astype("str").fillna("")
+        joined = joined + " " + as_text(df[name]).fillna("")
     return joined.str.lower().str.replace(r"[-/.']", "", regex=True).str.strip()

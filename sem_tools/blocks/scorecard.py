@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from sem_tools.blocks.arithmetic import number
+from sem_tools.blocks.lookups import as_text
 
 SCORECARD_ROWS = 20_000
 KNOT_QUANTILES = (0.005, 0.1, 0.3, 0.5, 0.7, 0.9, 0.995)
@@ -89,7 +90,7 @@ def add_up(df: pd.DataFrame, scorecard: dict[str, Any]) -> pd.Series:
             along = np.interp(values, points.index[:-1], earned[:-1])
             total += np.where(np.isnan(values), earned[-1], along)
         else:
-            codes, levels = pd.factorize(df[name].astype("str"), use_na_sentinel=False)
+            codes, levels = pd.factorize(as_text(df[name]), use_na_sentinel=False)
             total += np.append(earned, 0.0)[points.index.get_indexer(levels)][codes]
     return pd.Series(total, index=df.index)
 
@@ -111,7 +112,7 @@ def _floats(column: pd.Series) -> np.ndarray:
 
 def _basis(column: pd.Series, zero_apart: bool = False) -> Basis:
     if not pd.api.types.is_numeric_dtype(column):
-        codes, levels = pd.factorize(column.astype("str"), use_na_sentinel=False)
+        codes, levels = pd.factorize(as_text(column), use_na_sentinel=False)
         common = np.argsort(-np.bincount(codes), kind="stable")[:SCORED_LEVELS]
         return levels[common], np.eye(len(common)), (codes[:, None] == common).astype(float)
     values = _floats(column)

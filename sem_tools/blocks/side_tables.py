@@ -51,7 +51,12 @@ def as_of_window(
     """
     own, other = key_numbers(df, history, on)
     values = np.ones(len(history)) if column is None else number(history[column]).to_numpy()
-    (ends, unit), (times, _) = _on_one_scale(df[at]), _on_one_scale(history[time])
+    (ends, unit), (times, _) = on_one_scale(df[at]), on_one_scale(history[time])
+    appears = history.attrs.get("appears", {}).get(time)
+    if appears in history and (history[appears].dtype.kind == "M") == (
+        history[time].dtype.kind == "M"
+    ):
+        times = np.maximum(times, on_one_scale(history[appears])[0])
     known = (other >= 0) & ~np.isnan(values) & ~np.isnan(times)
     moments = np.unique(times[known])
     # One sorted line holds every key's history, each key in a stretch of its own.
@@ -77,7 +82,7 @@ def as_of_window(
     )
 
 
-def _on_one_scale(clock: pd.Series) -> tuple[np.ndarray, float]:
+def on_one_scale(clock: pd.Series) -> tuple[np.ndarray, float]:
     """Times as floats, and the size of one unit of window length."""
     if pd.api.types.is_numeric_dtype(clock):
         return number(clock).to_numpy(), 1.0

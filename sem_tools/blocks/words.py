@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from sem_tools.blocks.lookups import as_text
+
 WORD_SCORE_ROWS = 20_000
 
 
@@ -33,4 +35,4 @@ def word_score(text: pd.Series, fitted: dict[str, Any]) -> pd.Series:
 
 
 def _texts(text: pd.Series) -> pd.Series:
-    return text.astype("str").fillna("(missing)").str.slice(0, 2000)
+    return as_text(text).fillna("(missing)").str.slice(0, 2000)

@@ -3,15 +3,19 @@
 import ast
 import builtins
 import dataclasses
+import re
 import textwrap
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from sem_sandbox import parse_source
 from sem_tools.export.renaming import bound_names, renamed
 from sem_tools.programs.chain import Setup
+from sem_tools.programs.inferring import without_values
 from sem_tools.programs.linker import blocks_used, import_order, link, single_imports
 from sem_tools.programs.program import BLOCKS, Program
 from sem_tools.programs.runtime import PROGRAM_PARTS
+from sem_tools.programs.schema import InputSchema
 from sem_tools.wording import list_literal
 
 EXPORT_FORMAT = 1
@@ -23,12 +27,23 @@ DOCSTRING = '''"""A scikit-learn transformer written by sem-tools, which it does
 
 It also works as a step of a Pipeline. What each program learned is in `features.states_`.
 """'''
+NEEDS_TEXT_GAPS = """if pd.__version__.startswith(("1.", "2.0", "2.1", "2.2")):
+    raise ImportError("These features need pandas 2.3 or later, which keeps gaps in text.")"""
 
 
 def render_module(
-    programs: Mapping[str, Program], setup: Setup, history: Sequence[str], notes: Sequence[str]
+    programs: Mapping[str, Program],
+    setup: Setup,
+    history: Sequence[str],
+    notes: Sequence[str],
+    schema_only: bool = False,
 ) -> str:
-    support = link(["Chain", "Step", *(b for p in programs.values() for b in blocks_used(p))])
+    if schema_only:
+        sides = {name: without_values(schema) for name, schema in setup.side_schemas.items()}
+        setup = dataclasses.replace(setup, schema=without_values(setup.schema), side_schemas=sides)
+    blocks = [block for program in programs.values() for block in blocks_used(program)]
+    support = link(["Chain", "Step", *blocks, *(["History"] if setup.history else [])])
+    clocks = {n: {"time": h.time, "known_at": h.known_at} for n, h in setup.history.items()}
     imports = {next(iter(_imported(line))): line for line in support.imports}
     taken = support.names | {"Features", "EXPORT_FORMAT", *dir(builtins)}
     sections, steps = [], []
@@ -39,9 +54,13 @@ def render_module(
         taken |= own | set(names.values())
         sections.append(f"# ---- {name} ----\n\n{renamed(body, names).strip()}")
         parts = [f"{n.lower()}={names.get(n, n)}" for n in PROGRAM_PARTS if n in own]
-        steps.append(f"Step({', '.join(parts + [f'history={list(history)!r}'] * bool(history))})")
+        if history:
+            parts.append(f"history={clocks!r}")
+        steps.append(f"Step({', '.join(parts)})")
     header = "\n".join(_comment(note) for note in notes)
     opening = "\n".join(sorted(set(imports.values()), key=import_order))
+    if any(re.search(r"""astype\(["']?str["']?\)""", p.source) for p in programs.values()):
+        opening += f"\n\n{NEEDS_TEXT_GAPS}"
     return "\n\n\n".join(
         [
             f"{DOCSTRING}\n\n{header}\n\n{opening}\n\nEXPORT_FORMAT = {EXPORT_FORMAT}",
@@ -108,22 +127,34 @@ def _comment(note: str) -> str:
     return textwrap.fill(printable, 100, initial_indent="# ", subsequent_indent="#   ")
 
 
-def _literal(value: object) -> str:
-    return list_literal(map(repr, value), 8) if isinstance(value, list) else repr(value)
+def _literal(value: Any, indent: int) -> str:
+    """Source for a setting. A dataclass lists the fields that differ from its defaults."""
+    inner = indent + 4
+    if dataclasses.is_dataclass(value):
+        defaults = {field.name: field.default for field in dataclasses.fields(value)}
+        entries = [
+            f"{name}={_literal(part, inner)}"
+            for name, part in vars(value).items()
+            if part != defaults[name] and part not in ([], {}, InputSchema())
+        ]
+        opening, closing = f"{type(value).__name__}(", ")"
+    elif isinstance(value, dict) and any(map(dataclasses.is_dataclass, value.values())):
+        entries = [f"{name!r}: {_literal(part, inner)}" for name, part in value.items()]
+        opening, closing = "{", "}"
+    elif isinstance(value, dict):
+        return "{" + list_literal((f"{k!r}: {v!r}" for k, v in value.items()), indent)[1:-1] + "}"
+    else:
+        return list_literal(map(repr, value), indent) if isinstance(value, list) else repr(value)
+    lines = "".join(f"{' ' * inner}{entry},\n" for entry in entries)
+    return f"{opening}\n{lines}{' ' * indent}{closing}"
 
 
 def _features_class(setup: Setup, steps: Sequence[str]) -> str:
-    settings = "".join(
-        f"        {name}={_literal(value)},\n"
-        for name, value in dataclasses.asdict(setup).items()
-        if value
-    )
     listed = "".join(f"            {step},\n" for step in steps)
     return f'''class Features(Chain):
     """Side tables, if the programs read any, go in `tables`: here, or fresh in `transform`."""
 
-    setup = Setup(
-{settings}    )
+    setup = {_literal(setup, 4)}
 
     def __init__(self, tables=None):
         self.tables = tables

@@ -1,9 +1,11 @@
 from collections.abc import Sequence
 from typing import Self
 
+import numpy as np
 import pandas as pd
 from pydantic import Field
 
+from sem_tools.blocks.lookups import key_numbers
 from sem_tools.errors import InputError
 from sem_tools.operators.base import Inputs, Operator, check_added
 from sem_tools.tables.columns import kind_of
@@ -24,7 +26,7 @@ def transform(df, state, tables):  # an optional fit(df, y, tables) returns the 
     blocks = (
         'aggregate(df, side, on, column or None, statistic), for any groupby statistic or "mode"; '
         "as_of_window(df, history, on, column or None, statistic, at=df's time column, time=the "
-        "column that says when it became known, length=days or clock units or None), for count, "
+        "column that says when it became known, length=days or clock units), for count, "
         "sum, mean, min, max and last strictly before each row; target_means(df, y, by) in fit, "
         "with look_up(df, table); ratio(a, b). Filter or extend the side table first as you like"
     )
@@ -39,10 +41,12 @@ def transform(df, state, tables):  # an optional fit(df, y, tables) returns the 
             left, right = inputs.df[own], inputs.tables[self.table][other]
             filled = left.notna().any() and right.notna().any()
             if filled and (kind_of(left) == "number") != (kind_of(right) == "number"):
-                raise InputError(
-                    f"The key {own!r} is {left.dtype} and {other!r} is {right.dtype}, so nothing "
-                    "would match; load both tables with `as_text`, or give them one type."
-                )
+                ours, theirs = key_numbers(inputs.df, inputs.tables[self.table], {own: other})
+                if not np.isin(ours, theirs[theirs >= 0]).any():
+                    raise InputError(
+                        f"The key {own!r} is {left.dtype} and {other!r} is {right.dtype}, and "
+                        "nothing would match; check the keys, or give them one type."
+                    )
         return self.model_copy(update={"on": on})
 
     def task(self, inputs: Inputs) -> str:

@@ -1,16 +1,32 @@
 """The scikit-learn transformer over a list of steps, shared by the product and its exports."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from sklearn import get_config
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from sem_tools.programs.runtime import Training, with_columns
-from sem_tools.tables.frames import as_frame, parse_dates
+from sem_tools.programs.schema import InputSchema
+from sem_tools.tables.frames import one_type, with_text_names
+
+PANDAS_OPTIONS = threading.RLock()
+
+
+@contextmanager
+def text_as_in_pandas_3() -> Iterator[None]:
+    """Programs count on astype("str") to leave gaps as they are."""
+    if not pd.__version__.startswith("2.3"):
+        yield
+        return
+    with PANDAS_OPTIONS, pd.option_context("future.infer_string", True):
+        yield
 
 
 @dataclass(frozen=True)
@@ -21,12 +37,17 @@ class Setup:
     ignored: Sequence[str] = ()  # The target, weights and columns unknown at prediction time.
     hidden: Sequence[str] = ()  # Programs may read these, but the model does not get them.
     side_tables: Sequence[str] = ()
-    date_formats: Mapping[str, str] = field(default_factory=dict)
+    date_formats: Mapping[str, str] = field(default_factory=dict)  # Text that became dates.
     classes: Sequence[Any] = ()  # Of two classes, the second is the positive one.
     group: str | None = None
     time: str | None = None
     seed: int = 0
     keep_inputs: bool = False  # Whether dropped and hidden input columns stay in the output.
+    schema: InputSchema = field(default_factory=InputSchema)
+    side_schemas: Mapping[str, InputSchema] = field(default_factory=dict)
+    history: Mapping[str, Any] = field(
+        default_factory=dict
+    )  # A History for each table with a clock.
 
     def training(self, df: pd.DataFrame, y: Any) -> Training:
         """What programs get to learn from. Two classes become 0 and 1."""
@@ -60,6 +81,7 @@ class Chain(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # typ
 
     setup: Setup
     tables: Mapping[str, Any] | None
+    refusal: type[ValueError] = ValueError
 
     def steps(self) -> Sequence[Any]:
         raise NotImplementedError
@@ -68,9 +90,11 @@ class Chain(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # typ
         self.fit_transform(X, y, tables)
         return self
 
+    @text_as_in_pandas_3()
     def fit_transform(self, X: Any, y: Any = None, tables: Mapping[str, Any] | None = None) -> Any:
-        return self._like(X, self._fit(X, y, tables)[0])
+        return self._as_given(X, self._fit(X, y, tables)[0])
 
+    @text_as_in_pandas_3()
     def fit_resample(
         self, X: Any, y: Any = None, tables: Mapping[str, Any] | None = None
     ) -> tuple[Any, Any]:
@@ -79,12 +103,14 @@ class Chain(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # typ
         made = [step.new_rows(df, training) for step in self.steps()]
         rows = pd.concat([df, *(rows for rows, _ in made)], ignore_index=True)
         self.synthetic_ = np.arange(len(rows)) >= len(df)
+        rows = rows[self.output_names_]
+        rows = _to_polars(rows) if self._library(X) == "polars" else rows
         if training.y is None:
-            return self._like(X, rows, same_index=False), None
+            return rows, None
         labels = pd.concat([training.y, *(labels for _, labels in made)], ignore_index=True)
         if self.setup.classes:
             labels = labels.map(dict(zip(training.y, np.ravel(y), strict=True)))
-        return self._like(X, rows, same_index=False), labels
+        return rows, labels
 
     @property
     def model_params(self) -> dict[str, Any]:
@@ -94,53 +120,140 @@ class Chain(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # typ
     def _fit(
         self, X: Any, y: Any, tables: Mapping[str, Any] | None
     ) -> tuple[pd.DataFrame, Training]:
-        df, side = self._checked(X, tables)
-        training = self.setup.training(df, y)
-        kept = set(df) if self.setup.keep_inputs else set()
-        self.states_, self.dropped_ = [], []
+        setup, given = self.setup, named_as(X, self.setup.inputs)
+        self.feature_names_in_ = np.array(list(given), dtype=object)
+        self.n_features_in_ = given.shape[1]
+        order = [name for name in given if name not in setup.ignored]
+        self.inputs_ = list(dict.fromkeys([*setup.inputs, *order]))
+        df = self._read(given, setup.schema)
+        self.schema_ = setup.schema.fitted(df)
+        self.own_tables_ = dict(self.tables or {})
+        side = self._read_tables({**self.own_tables_, **(tables or {})}, setup.side_schemas)
+        if missing := [name for name in setup.side_tables if name not in side]:
+            raise self.refusal(f"Pass the side tables {missing} as tables={{name: frame}}.")
+        self.side_tables_ = side
+        self.side_schemas_ = {
+            name: setup.side_schemas.get(name, InputSchema()).fitted(side[name]) for name in side
+        }
+        self.history_ = {n: h.fitted(side[n], df[setup.time]) for n, h in setup.history.items()}
+        training = setup.training(df, y)
+        # A one-to-one join, which takes no labels, is the one step that needs its rows together.
+        self.row_wise_ = y is not None or not side
+        kept = set(df) if setup.keep_inputs else set()
+        self.states_, self.dropped_, self.made_ = [], [], set()
         for step in self.steps():
             state, columns = step.fit_columns(step.prepared(df), training, side)
             self.states_.append(state)
             self.dropped_.append([name for name in step.drop if name not in kept])
+            self.made_ |= set(columns)
             df = with_columns(df, columns, self.dropped_[-1])
-        self.output_names_ = [name for name in df if name in kept or name not in self.setup.hidden]
-        self.side_tables_ = side
+        shown = {name for name in df if name in kept or name not in setup.hidden}
+        self.output_names_ = [name for name in dict.fromkeys([*order, *df]) if name in shown]
         return df, training
 
+    @text_as_in_pandas_3()
     def transform(self, X: Any, tables: Mapping[str, Any] | None = None) -> Any:
         """Add the features to `X`. Side tables given here replace those used in fitting."""
         check_is_fitted(self)
-        df, side = self._checked(X, tables, self.side_tables_)
+        df = self._read(named_as(X, self.inputs_), self.schema_)
         if len(df) == 0:
-            return self._like(X, df.reindex(columns=self.output_names_))
-        for step, state, dropped in zip(self.steps(), self.states_, self.dropped_, strict=True):
-            df = with_columns(df, step.columns(step.prepared(df), state, side), dropped)
-        return self._like(X, df)
+            return self._as_given(X, df.reindex(columns=self.output_names_))
+        fresh = {n: t for n, t in (self.tables or {}).items() if t is not self.own_tables_.get(n)}
+        fresh = self._read_tables({**fresh, **(tables or {})}, self.side_schemas_)
+        side, parts = self._checked_history({**self.side_tables_, **fresh}, df), []
+        for part in self.schema_.batches(df) if self.row_wise_ else [df]:
+            for step, state, dropped in zip(self.steps(), self.states_, self.dropped_, strict=True):
+                part = with_columns(part, step.columns(step.prepared(part), state, side), dropped)
+            parts.append(part)
+        if len(parts) > 1:
+            made = pd.concat(parts).sort_index().filter(self.made_.intersection(parts[0]))
+            parts = [with_columns(df, made.apply(one_type))]
+        return self._as_given(X, parts[0])
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         check_is_fitted(self)
         return np.array(self.output_names_, dtype=object)
 
     def set_output(self, *, transform: str | None = None) -> Self:
-        """Accepted for pipelines: the output is always a frame of the input's kind."""
+        """Give "pandas" or "polars". By default, polars gives polars and all else pandas."""
+        if transform is not None:
+            self._sklearn_output_config = {"transform": transform}
         return self
 
-    def _checked(
-        self, X: Any, tables: Mapping[str, Any] | None, fitted: Mapping[str, Any] | None = None
-    ) -> tuple[pd.DataFrame, dict[str, pd.DataFrame]]:
-        df = as_frame(X).drop(columns=list(self.setup.ignored), errors="ignore")
-        if missing := [name for name in self.setup.inputs if name not in df]:
-            raise ValueError(f"X lacks the columns {missing}.")
-        for name, date_format in self.setup.date_formats.items():
-            if pd.api.types.is_string_dtype(df[name]):
-                df[name] = parse_dates(df[name], date_format)
-        given = {**(fitted or {}), **(self.tables or {}), **(tables or {})}
-        if missing := [name for name in self.setup.side_tables if name not in given]:
-            raise ValueError(f"Pass the side tables {missing} as tables={{name: frame}}.")
-        return df, {name: as_frame(given[name]) for name in self.setup.side_tables}
+    def _read(self, given: pd.DataFrame, schema: InputSchema) -> pd.DataFrame:
+        if missing := [name for name in self.inputs_ if name not in given]:
+            raise self.refusal(f"X lacks the columns {missing}.")
+        if dates := self.setup.date_formats:
+            types = {name: "datetime64[us]" for name in dates if name not in schema.types}
+            types, dates = {**schema.types, **types}, {**schema.date_formats, **dates}
+            schema = replace(schema, types=types, date_formats=dates)
+        return schema.read(given[self.inputs_], "X", self.refusal)
 
-    def _like(self, X: Any, df: pd.DataFrame, same_index: bool = True) -> Any:
-        df = df[self.output_names_]
-        if type(X).__module__.startswith("polars"):
-            return type(X)(df)
-        return df.set_axis(X.index) if same_index and isinstance(X, pd.DataFrame) else df
+    def _read_tables(
+        self, tables: Mapping[str, Any], schemas: Mapping[str, InputSchema]
+    ) -> dict[str, pd.DataFrame]:
+        wanted = {n: schemas.get(n, InputSchema()) for n in self.setup.side_tables if n in tables}
+        return {
+            n: s.read(named_as(tables[n], s.types), repr(n), self.refusal)
+            for n, s in wanted.items()
+        }
+
+    def _checked_history(
+        self, side: dict[str, pd.DataFrame], df: pd.DataFrame
+    ) -> dict[str, pd.DataFrame]:
+        for name, history in self.history_.items():
+            side[name] = history.checked(name, side[name], df[self.setup.time], self.refusal)
+        return side
+
+    def _library(self, X: Any) -> str:
+        config = getattr(self, "_sklearn_output_config", {})
+        wanted = config.get("transform", get_config()["transform_output"])
+        return type(X).__module__.partition(".")[0] if wanted == "default" else wanted
+
+    def _as_given(self, X: Any, df: pd.DataFrame) -> Any:
+        """The output, in which a column that only passed through is the caller's own."""
+        df, library = df[self.output_names_], self._library(X)
+        is_own = type(X).__module__.startswith(library) and hasattr(X, "columns")
+        given = named_as(X, self.inputs_) if is_own else df[[]]
+        own = [
+            name
+            for name in df.columns.intersection(given.columns)
+            if name not in self.made_
+            and (library == "polars" or given[name].dtype != df[name].dtype)
+            if _is_proper(given[name], df[name])
+        ]
+        if library == "polars":
+            columns = [X[:, given.columns.get_loc(name)].alias(name) for name in own]
+            return _to_polars(df.drop(columns=own)).with_columns(columns).select(list(df))
+        df = with_columns(df, given[own]) if own else df
+        return df.set_axis(X.index) if isinstance(X, pd.DataFrame) else df
+
+
+def named_as(X: Any, names: Any) -> pd.DataFrame:
+    """`X` in pandas, without the spaces that a file's header may have around these names."""
+    given = with_text_names(X)
+    if missing := set(names).difference(given.columns):
+        return given.rename(columns={n: n.strip() for n in given if n.strip() in missing})
+    return given
+
+
+def _is_proper(given: pd.Series, read: pd.Series) -> bool:
+    """Whether reading changed nothing but how the values are stored."""
+    kinds = ("string", "decimal", "date", "time", "bytes", "mixed")
+    if given.dtype == "object" and pd.api.types.infer_dtype(given) not in kinds:
+        return False
+    given = one_type(given)
+    if given.dtype.kind != "O" or read.dtype.kind != "O":
+        if given.dtype.kind == read.dtype.kind == "M":
+            return str(given.dt.tz) == str(read.dt.tz)
+        return given.dtype.kind == read.dtype.kind or {given.dtype.kind, read.dtype.kind} <= set(
+            "iuf"
+        )
+    ours, theirs = (c.astype(object).to_numpy(na_value=None) for c in (read, given))
+    return bool((ours == theirs).all())
+
+
+def _to_polars(df: pd.DataFrame) -> Any:
+    import polars
+
+    return polars.from_pandas(df)

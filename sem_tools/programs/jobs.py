@@ -12,7 +12,7 @@ import pandas as pd
 from sem_tools.programs.runtime import PROGRAM_PARTS, Step, Training
 
 
-def step_from(program: Mapping[str, Any], history: list[str]) -> Step:
+def step_from(program: Mapping[str, Any], history: Mapping[str, Any]) -> Step:
     step = Step(**{n.lower(): program[n] for n in PROGRAM_PARTS if n in program}, history=history)
     if not isinstance(step.features, dict) or not isinstance(step.drop, list | tuple):
         raise TypeError("FEATURES must be a dict of names and reasons, and DROP a list of names.")
@@ -28,7 +28,7 @@ def history_as_of(table: pd.DataFrame, clock: Mapping[str, Any], moment: Any) ->
 
 def run_job(program: Mapping[str, Any], job: str, given: dict[str, Any]) -> dict[str, Any]:
     clocks, tables = given["clocks"], given["tables"]
-    step = step_from(program, list(clocks))
+    step = step_from(program, clocks)
     if job == "prepare":
         return {"batches": [step.prepare_columns(batch) for batch in given["batches"]]}
     if job == "transform":

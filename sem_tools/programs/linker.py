@@ -10,7 +10,10 @@ from sem_sandbox import parse_source
 from sem_tools.errors import ProgramError
 from sem_tools.programs.program import BLOCKS, Program
 
-SHIPPED_FILES = ("tables/frames.py", "programs/runtime.py", "programs/chain.py", "programs/jobs.py")
+SHIPPED_FILES = (
+    *("tables/frames.py", "tables/numerals.py", "programs/schema.py", "programs/history.py"),
+    *("programs/runtime.py", "programs/chain.py", "programs/jobs.py"),
+)
 
 
 @dataclass(frozen=True)

@@ -52,7 +52,7 @@ class Training:
 
 @dataclass(frozen=True)
 class Step:
-    """A program's parts. `history` names the side tables that `fit` must not see."""
+    """A program's parts. `history` has the clocks of the side tables that `fit` must not see."""
 
     features: Mapping[str, str] = field(default_factory=dict)
     drop: Sequence[str] = ()
@@ -62,7 +62,7 @@ class Step:
     augment: Callable[..., Any] | None = None
     rows: int = 0
     params: Mapping[str, Any] = field(default_factory=dict)
-    history: Sequence[str] = ()
+    history: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
 
     def prepared(self, df: pd.DataFrame) -> pd.DataFrame:
         """`df` with the columns of the label-free `prepare`, if the program has one."""
@@ -107,7 +107,8 @@ class Step:
         """The declared features of `df`'s rows."""
         if self.transform is None:
             return pd.DataFrame(index=pd.RangeIndex(len(df)))
-        result = _call(self.transform, df, state=state, tables=_own_copies(tables))
+        clocked = {n: with_clock(tables[n], c) for n, c in self.history.items() if n in tables}
+        result = _call(self.transform, df, state=state, tables=_own_copies({**tables, **clocked}))
         out = _one_row_each(result, df, "transform")
         if missing := [name for name in self.features if name not in out]:
             raise ValueError(f"transform did not return {missing}, which FEATURES lists.")
@@ -148,6 +149,13 @@ def with_columns(df: pd.DataFrame, columns: pd.DataFrame, drop: Sequence[str] = 
     order = [name for name in dict.fromkeys([*df, *columns]) if name not in drop]
     kept = df.drop(columns=list(columns), errors="ignore")
     return pd.concat([kept, columns.set_axis(df.index)], axis=1)[order]
+
+
+def with_clock(history: pd.DataFrame, clock: Mapping[str, Any]) -> pd.DataFrame:
+    """A copy that tells `as_of_window` that nothing of a row is known before the row appears."""
+    history = history.copy(deep=False)
+    history.attrs = {"appears": dict.fromkeys(clock["known_at"].values(), clock["time"])}
+    return history
 
 
 def _own_copy(df: pd.DataFrame) -> pd.DataFrame:

@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from sem_tools.errors import InputError
 from sem_tools.programs.chain import Chain, Setup
 from sem_tools.programs.program import Program
 from sem_tools.programs.runner import Runner, RunningStep
@@ -14,6 +15,8 @@ from sem_tools.sandboxes import SandboxSettings
 
 class ProgramTransformer(Chain):
     """Replays a trial's programs. It calls no model, and can be cloned and pickled."""
+
+    refusal = InputError
 
     def __init__(
         self,

@@ -1,7 +1,6 @@
 """What programs get from a problem's tables, and how later rows are brought to the same form."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -10,12 +9,16 @@ import pandas as pd
 from sem_tools.errors import InputError
 from sem_tools.problem import Problem
 from sem_tools.programs.chain import Setup
+from sem_tools.programs.history import History
+from sem_tools.programs.inferring import history_reach, infer_schema, text_date_formats
 from sem_tools.programs.program import Program
-from sem_tools.tables.cells import find_date_format
+from sem_tools.programs.schema import InputSchema
 from sem_tools.tables.columns import kind_of
 from sem_tools.tables.frames import parse_dates
-from sem_tools.tables.options import ReadOptions
+from sem_tools.tables.matching import matches
 from sem_tools.tables.table import Table
+
+UNTRIMMED = r"(?s:[\s\pZ].*|.*[\s\pZ]|.*[\x{300}-\x{36f}\x{3099}\x{309a}].*|)"
 
 
 def read_inputs(
@@ -31,7 +34,9 @@ def read_inputs(
     X = frame.drop(columns=ignored)
     if X.shape[1] == len(hidden):
         raise InputError("The table has no column left to learn from.")
-    formats = {**table.record.date_formats, **_parse_text_dates(X, problem)}
+    formats = text_date_formats(X) if problem.target else {}
+    for name, date_format in formats.items():
+        X[name] = parse_dates(X[name], date_format)
     tables = {name: side.frame for name, side in sides.items()}
     _check_history(problem, X, tables)
     setup = Setup(
@@ -39,20 +44,32 @@ def read_inputs(
         ignored=ignored,
         hidden=hidden,
         side_tables=list(tables),
-        date_formats={name: spelling for name, spelling in formats.items() if name in X},
+        date_formats=formats,
         group=problem.group,
         time=problem.time,
         seed=problem.seed,
+        schema=_schema_of(X, table, problem),
+        side_schemas={name: _schema_of(side.frame, side, problem) for name, side in sides.items()},
+        history={
+            name: replace(History(**clock).fitted(tables[name], X[problem.time]), start=None)
+            for name, clock in history_clocks(problem).items()
+        },
     )
     return X, tables, setup
 
 
 def setup_for(setup: Setup, programs: Sequence[Program]) -> Setup:
-    """With no program to apply, a transformer leaves the input's columns as they are."""
+    """What these programs need. With none, text that holds dates stays as it is."""
     if not programs:
-        return replace(setup, date_formats={}, side_tables=[])
-    reads_tables = any("tables" in program.source for program in programs)
-    return setup if reads_tables else replace(setup, side_tables=[])
+        types = {n: t for n, t in setup.schema.types.items() if n not in setup.date_formats}
+        setup = replace(setup, date_formats={}, schema=replace(setup.schema, types=types))
+    if not any("tables" in program.source for program in programs):
+        return replace(setup, side_tables=[], side_schemas={}, history={})
+    history = {
+        name: replace(clock, reach=history_reach(programs, name, setup.side_tables))
+        for name, clock in setup.history.items()
+    }
+    return replace(setup, history=history)
 
 
 def history_clocks(problem: Problem) -> dict[str, dict[str, Any]]:
@@ -63,14 +80,16 @@ def history_clocks(problem: Problem) -> dict[str, dict[str, Any]]:
     }
 
 
-def _parse_text_dates(X: pd.DataFrame, problem: Problem) -> dict[str, str]:
-    """Turn text that clearly holds dates into dates, in `X`, and return the formats."""
-    formats = {}
-    for name in X.select_dtypes("str") if problem.target else ():
-        with suppress(InputError):
-            if date_format := find_date_format(X[name], ReadOptions()):
-                X[name], formats[name] = parse_dates(X[name], date_format), date_format
-    return formats
+def _schema_of(frame: pd.DataFrame, table: Table, problem: Problem) -> InputSchema:
+    record = table.record
+    schema = infer_schema(frame, record.date_formats, record.number_formats)
+    if problem.target is None:  # A gap that is to be filled or cleaned must stay a gap.
+        schema = replace(schema, gaps={})
+    # The reader trims a file's text, except under `as_text`, which types no column.
+    trimmed = bool(record.number_formats) and not any(
+        matches(cells, UNTRIMMED).any() for _, cells in frame.select_dtypes("str").items()
+    )
+    return replace(schema, trimmed=trimmed)
 
 
 def _check_history(problem: Problem, X: pd.DataFrame, tables: dict[str, pd.DataFrame]) -> None:

@@ -3,35 +3,49 @@
 import dataclasses
 import json
 from collections.abc import Callable, Mapping
+from copy import deepcopy
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import make_pipeline
 
 from sem_tools.authors.authoring import write_program
 from sem_tools.authors.conversation import model_name
+from sem_tools.blocks.lookups import as_text
 from sem_tools.digests import digest
-from sem_tools.errors import InputError, ProgramError
+from sem_tools.errors import InputError, ProgramError, parse_arguments
 from sem_tools.operators import Operator
 from sem_tools.problem import Problem, SideTable
 from sem_tools.programs.chain import Setup
+from sem_tools.programs.inferring import infer_schema
 from sem_tools.programs.program import Program
 from sem_tools.programs.transformer import ProgramTransformer
 from sem_tools.progress import Progress
 from sem_tools.scoring.stages import Stage
 from sem_tools.sent import log_told
 from sem_tools.study.study import Study
-from sem_tools.tables.frames import as_frame
+from sem_tools.tables.columns import kind_of
+from sem_tools.tables.frames import WITH_OFFSET, as_frame
 from sem_tools.tables.media import media_columns
 from sem_tools.tables.table import table_id
 from sem_tools.withholding import withholding
 from sem_tools.workspace import Workspace
 
 Tables = Mapping[str, Any] | None
+STORED_SETUP = (
+    "inputs",
+    "hidden",
+    "side_tables",
+    "date_formats",
+    "classes",
+    "group",
+    "time",
+    "seed",
+)
 
 
 class Authored(BaseEstimator):
@@ -60,14 +74,28 @@ class Authored(BaseEstimator):
         self.workspace = workspace
         self.watcher = watcher
 
-    def __sklearn_clone__(self) -> Self:
-        # Fitting changes none of the parameters, and a chat model's client cannot be copied.
-        return type(self)(**self.get_params(deep=False))
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The operator's own arguments, such as `k`, are among the deep parameters."""
+        return {**super().get_params(deep), **(dict(self.operator) if deep else {})}
 
-    def __deepcopy__(self, memo: object) -> Self:
-        copy = self.__sklearn_clone__()
-        copy.__dict__ = dict(vars(self))
-        return copy
+    def set_params(self, **params: Any) -> Self:
+        operator = params.pop("operator", self.operator)
+        if own := {name: params.pop(name) for name in dict(operator) if name in params}:
+            operator = parse_arguments(type(operator), {**dict(operator), **own})
+        return super().set_params(operator=operator, **params)
+
+    def __sklearn_clone__(self) -> Self:
+        # Fitting changes none of the other parameters, and a chat model's client cannot be copied.
+        params = {**self.get_params(deep=False), "estimator": clone(self.estimator, safe=False)}
+        twin = type(self)(**params)
+        if hasattr(self, "_sklearn_output_config"):
+            vars(twin)["_sklearn_output_config"] = dict(self._sklearn_output_config)
+        return twin
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        twin = object.__new__(type(self))
+        twin.__dict__ = {**vars(self), "estimator": deepcopy(self.estimator, memo)}
+        return twin
 
     def __getstate__(self) -> dict[str, Any]:
         """A fitted step needs no model, and a pickle must not carry a client's key."""
@@ -141,18 +169,30 @@ class _Request:
             if not may_write and (source is None or step.operator.returns == "parameters"):
                 return None
             program = self._checked(source) if source else self._written()
-            setup = dataclasses.asdict(self.study.data.setup_for([program]))
-            record = json.dumps(
-                {"program": program.model_dump(), "setup": {**setup, "ignored": []}}
-            )
+            setup = vars(self.study.data.setup_for([program]))
+            setup = {**{name: setup[name] for name in STORED_SETUP}, "ignored": []}
+            record = json.dumps({"program": program.model_dump(), "setup": setup})
             key = self._checked_key(source or self._stored_source())
             store.write("REPLACE INTO programs VALUES (?, ?)", key, record)
         stored = json.loads(record)
         settings = self.workspace.sandbox_for(str(Path.cwd()) if media_columns(self.df) else None)
         programs = [Program(**stored["program"])]
-        return ProgramTransformer(
-            programs, Setup(**stored["setup"]), None, self.tables or None, settings
-        )
+        setup = self._with_schemas(Setup(**stored["setup"]))
+        return ProgramTransformer(programs, setup, None, self.tables or None, settings)
+
+    def _with_schemas(self, setup: Setup) -> Setup:
+        """A stored program serves any table with these names, so types come from this one."""
+        texts = [name for name in setup.date_formats if kind_of(self.df[name]) != "date"]
+        schema = infer_schema(self.df.drop(columns=texts))
+        zoned = [
+            n for n in texts if as_text(self.df[n].dropna()[:1]).str.contains(WITH_OFFSET).any()
+        ]
+        types = {**schema.types, **dict.fromkeys(zoned, "datetime64[us, UTC]")}
+        schema = dataclasses.replace(schema, types=types)
+        sides = {name: infer_schema(as_frame(self.tables[name])) for name in setup.side_tables}
+        if self.y is None or self.step.operator.is_duty:  # A gap to fill must stay a gap.
+            schema = dataclasses.replace(schema, gaps={})
+        return dataclasses.replace(setup, schema=schema, side_schemas=sides)
 
     def _checked(self, source: str) -> Program:
         study, name = self.study, self.study.add(self.step.operator)

@@ -6,17 +6,21 @@ from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import TransformerMixin, clone
 from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from sem_tools.errors import InputError, NothingFound, parse_arguments
-from sem_tools.operators import Inputs, Operator
+from sem_tools.operators import FillNA, Inputs, Operator
 from sem_tools.operators.choose import skrub_choices
+from sem_tools.programs.chain import named_as
 from sem_tools.programs.transformer import ProgramTransformer
 from sem_tools.steps.authored import Authored, Tables
+from sem_tools.tables.columns import find_column
 from sem_tools.tables.frames import as_frame
+from sem_tools.withholding import SchemaOnlySettings, withholding
 
 PREVIEW = "preview"
 
@@ -39,18 +43,32 @@ class OperatorTransformer(TransformerMixin, Authored, auto_wrap_output_keys=None
         self.source_ = "".join(program.source for program in self.transformer_.programs)
         sides = {n: as_frame(t) for n, t in {**(self.tables or {}), **(tables or {})}.items()}
         self.pending_ = [] if replay else self.operator.placeholders(Inputs(as_frame(X), sides))
-        return self._padded(self.transformer_.fit_transform(X, y))
+        out, self.levels_ = self._configured().fit_transform(X, y), None
+        if isinstance(self.operator, FillNA) and self.operator.existing_only:
+            self.levels_ = self._cells(X).drop_duplicates()
+        return self._finished(X, out)
 
     def transform(self, X: Any, tables: Tables = None) -> Any:
         check_is_fitted(self)
-        return self._padded(self.transformer_.transform(X, tables))
+        return self._finished(X, self._configured().transform(X, tables))
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         check_is_fitted(self)
         return self.transformer_.get_feature_names_out()
 
     def set_output(self, *, transform: str | None = None) -> Self:
+        """Give "pandas" or "polars". By default, polars gives polars and all else pandas."""
+        if transform is not None:
+            self._sklearn_output_config = {"transform": transform}
         return self
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        return self.transformer_.feature_names_in_
+
+    @property
+    def n_features_in_(self) -> int:
+        return self.transformer_.n_features_in_
 
     @property
     def selector_(self) -> Any:
@@ -59,8 +77,22 @@ class OperatorTransformer(TransformerMixin, Authored, auto_wrap_output_keys=None
 
         return selectors.cols(*self.get_feature_names_out())
 
-    def _padded(self, out: Any) -> Any:
-        """Empty stand-ins for columns not yet written, so that later steps can name them."""
+    def _configured(self) -> ProgramTransformer:
+        wanted = getattr(self, "_sklearn_output_config", {})
+        vars(self.transformer_)["_sklearn_output_config"] = wanted
+        return self.transformer_
+
+    def _cells(self, X: Any) -> pd.Series:
+        """The column to fill, in the type that it had in fitting."""
+        assert isinstance(self.operator, FillNA)
+        name = find_column(self.operator.column, self.transformer_.inputs_)
+        return self.transformer_.schema_.read(named_as(X, [name])[[name]], "X", InputError)[name]
+
+    def _finished(self, X: Any, out: Any) -> Any:
+        if isinstance(self.operator, FillNA) and self.levels_ is not None:
+            with withholding(isinstance(self.transformer_.sandbox, SchemaOnlySettings)):
+                self.operator.check_existing(self.levels_, self._cells(X), self._cells(out))
+        # Empty stand-ins for columns not yet written, so that later steps can name them.
         return (
             as_frame(out).assign(**dict.fromkeys(self.pending_, np.nan)) if self.pending_ else out
         )
@@ -73,6 +105,10 @@ class OperatorResampler(Authored):
         if (replay := self._replay(X, y, None)) is None:
             return X, y
         resampled = replay.fit_resample(X, y)
+        self.feature_names_in_, self.n_features_in_ = (
+            replay.feature_names_in_,
+            replay.n_features_in_,
+        )
         self.source_, self.synthetic_ = replay.programs[0].source, replay.synthetic_
         return resampled
 
@@ -89,10 +125,12 @@ class TunedModel(Authored):
         return self
 
     def predict(self, X: Any) -> Any:
+        check_is_fitted(self)
         return self.estimator_.predict(X)
 
     @available_if(lambda self: hasattr(self.estimator, "predict_proba"))
     def predict_proba(self, X: Any) -> Any:
+        check_is_fitted(self)
         return self.estimator_.predict_proba(X)
 
     def score(self, X: Any, y: Any) -> float:
@@ -101,6 +139,14 @@ class TunedModel(Authored):
     @property
     def classes_(self) -> Any:
         return self.estimator_.classes_
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        return self.estimator_.feature_names_in_
+
+    @property
+    def n_features_in_(self) -> int:
+        return self.estimator_.n_features_in_
 
     def __sklearn_tags__(self) -> Any:
         return get_tags(self.estimator)

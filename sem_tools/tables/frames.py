@@ -7,17 +7,23 @@ import numpy as np
 import pandas as pd
 
 EXACT_IN_FLOAT = 2**53
+WITH_OFFSET = r":\d\d.*(?:Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)$"
 
 
 def as_frame(data: Any) -> pd.DataFrame:
-    """Return `data` (pandas, polars, Arrow or an array) as a new frame with unique text names."""
+    """Return `data` (pandas, polars, Arrow, an array or one row as a dict) as a new pandas frame."""
     frame = with_text_names(data)
     for name, dtype in frame.dtypes.items():
-        if isinstance(dtype, pd.ArrowDtype):
-            frame[name] = _from_arrow(frame[name])
-        elif pd.api.types.is_object_dtype(dtype):
-            frame[name] = _with_one_type(frame[name])
+        if isinstance(dtype, pd.ArrowDtype) or dtype == "object":
+            frame[name] = one_type(frame[name])
     return frame
+
+
+def one_type(column: pd.Series) -> pd.Series:
+    """A column of Arrow's or of Python objects, in the pandas type that holds it whole."""
+    if isinstance(column.dtype, pd.ArrowDtype):
+        return _from_arrow(column).rename(column.name)
+    return _from_objects(column).rename(column.name) if column.dtype == "object" else column
 
 
 def with_text_names(data: Any) -> pd.DataFrame:
@@ -26,7 +32,8 @@ def with_text_names(data: Any) -> pd.DataFrame:
         data = data.to_arrow()
     if hasattr(data, "to_pandas"):
         data = data.to_pandas(types_mapper=pd.ArrowDtype)
-    frame = pd.DataFrame(data)
+    is_row = isinstance(data, dict) and not all(map(pd.api.types.is_list_like, data.values()))
+    frame = pd.DataFrame([data] if is_row else data)
     names: dict[str, None] = {}
     for column in map(str, frame.columns):
         name, copies = column, 0
@@ -43,18 +50,19 @@ def _from_arrow(column: pd.Series) -> pd.Series:
         whole = column.astype("Int64" if column.dtype.kind == "i" else "UInt64")
         return whole if (whole.abs() > EXACT_IN_FLOAT).any() else whole.astype(float)
     if cells.type.num_fields:  # Lists and structs, whose integers pandas would round.
-        return _with_one_type(pd.Series(cells.to_pylist(), dtype=object))
-    plain = cells.to_pandas()
-    return _with_one_type(plain) if plain.dtype == "object" else plain
+        return _from_objects(pd.Series(cells.to_pylist(), dtype=object))
+    return one_type(cells.to_pandas())
 
 
-def _with_one_type(column: pd.Series) -> pd.Series:
+def _from_objects(column: pd.Series) -> pd.Series:
     kind = pd.api.types.infer_dtype(column)
     if kind in ("decimal", "mixed-integer-float"):
         filled = column.dropna()
         is_long = filled.astype(float).abs().between(EXACT_IN_FLOAT, np.inf, "left").any()
         if is_long and all(np.isfinite(float(cell)) and cell == int(cell) for cell in filled):
-            column = pd.Series([None if pd.isna(c) else int(c) for c in column], dtype=object)
+            column = pd.Series(
+                [None if pd.isna(c) else int(c) for c in column], column.index, object
+            )
             kind = "integer"
     if kind in ("floating", "mixed-integer-float", "decimal"):
         return column.astype("Float64").astype(float)
@@ -68,7 +76,7 @@ def _with_one_type(column: pd.Series) -> pd.Series:
     if kind == "date":
         return pd.to_datetime(column)
     if kind.startswith("mixed"):
-        column = pd.Series([_as_json(cell) for cell in column], dtype=object)
+        column = pd.Series([_as_json(cell) for cell in column], column.index, object)
     return column.astype("str").mask(column.isna())  # pandas 2 would spell out "None".
 
 
@@ -83,5 +91,5 @@ def _as_json(cell: Any) -> Any:
 
 
 def parse_dates(cells: pd.Series, date_format: str) -> pd.Series:
-    zoned = cells.dropna().head(1).str.contains(r":\d\d.*(?:Z|[+-]\d\d:?\d\d)$").any()
+    zoned = cells.dropna().head(1).str.contains(WITH_OFFSET).any()
     return pd.to_datetime(cells, format=date_format, utc=bool(zoned))

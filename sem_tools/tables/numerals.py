@@ -7,6 +7,10 @@ import pandas as pd
 GROUP_MARKS = {".": "[, '\u00a0\u202f]", ",": "[. '\u00a0\u202f]"}
 MINUS_SIGN = "\u2212"
 SPACES = "[ \u00a0\u202f]*"
+NO_VALUE = (
+    *("", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-"),
+    *("#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"),
+)
 
 
 def number_pattern(decimal: str) -> str:

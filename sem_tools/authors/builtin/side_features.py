@@ -11,13 +11,15 @@ from sem_tools.authors.builtin.table_templates import Aggregate, FromSideTable, 
 from sem_tools.authors.builtin.templates import Template
 from sem_tools.authors.builtin.values import Values
 from sem_tools.blocks import aggregate, as_of_window
+from sem_tools.blocks.side_tables import on_one_scale
 from sem_tools.operators import AggFeatures
+from sem_tools.programs.runtime import with_clock
 from sem_tools.scoring.dataset import Dataset
 from sem_tools.scoring.evaluator import Evaluator
 from sem_tools.tables.columns import kind_of
 
 MAX_SIDE_COLUMNS = 30
-WINDOW_STEPS = (1, 3, 7, 28)
+WINDOW_STEPS = (1, 3, 7, 28, 112)
 NUMBER_STATISTICS: tuple[Statistic, ...] = ("sum", "mean", "max", "min", "last")
 LEVEL_STATISTICS: tuple[Statistic, ...] = ("nunique", "mode")
 
@@ -29,7 +31,10 @@ def propose_aggregates(evaluator: Evaluator, operator: AggFeatures) -> list[Temp
     if data.optional_goal is None:
         return candidates[: operator.k]
     rows, errors, labels = screened_errors(evaluator)
-    values = _SideValues(data.X.iloc[rows].reset_index(drop=True), data.tables[operator.table])
+    side, clock = data.tables[operator.table], data.clocks.get(operator.table)
+    values = _SideValues(
+        data.X.iloc[rows].reset_index(drop=True), with_clock(side, clock) if clock else side
+    )
     return Screen(values, np.arange(len(rows)), errors, labels).choose(candidates, operator.k, 0.0)
 
 
@@ -50,7 +55,11 @@ def _candidates(data: Dataset, operator: AggFeatures) -> Iterator[FromSideTable]
                 yield Aggregate.model_validate({**source, "column": column, "statistic": statistic})
         return
     at = data.problem.time
-    for length in [*_window_lengths(data.X[at]), None]:
+    (rows, unit), (events, _) = on_one_scale(data.X[at]), on_one_scale(side[clock["time"]])
+    covered = (np.median(rows) - pd.Series(events).min()) / unit
+    shortest, *longer = _window_lengths(data.X[at])
+    # A window that reaches past the history's start mostly measures where that start lies.
+    for length in [shortest, *(length for length in longer if length <= covered)]:
         for column, statistic in wanted:
             when = {
                 "at": at,

@@ -1,0 +1,65 @@
+"""Checks that history given later covers what its rows look back on, as it did in training."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from sem_tools.blocks.side_tables import on_one_scale
+
+LAG_ALLOWANCE = 1.5  # One quiet spell may be a little longer than all before it.
+
+
+@dataclass(frozen=True)
+class History:
+    """A side table with a clock. Spans are in days for dates, else in the clock's own unit."""
+
+    time: str
+    known_at: Mapping[str, str] = field(default_factory=dict)
+    reach: float | None = None  # How far programs look back: None without limit, 0 if unused.
+    lag: float = 0.0  # The longest wait for an event that training saw.
+    start: float | None = None
+
+    def fitted(self, table: pd.DataFrame, at: pd.Series) -> Self:
+        events, rows = np.unique(_spans(table[self.time])), _spans(at)
+        if not (len(events) and len(rows)):
+            return self
+        moments = np.append(rows, events[(events > rows.min()) & (events < rows.max())])
+        before = np.searchsorted(events, moments) - 1
+        lag = (moments - events[before])[before >= 0].max(initial=self.lag)
+        return replace(self, lag=float(lag), start=float(events[0]))
+
+    def checked(
+        self, name: str, table: pd.DataFrame, at: pd.Series, refusal: type[ValueError]
+    ) -> pd.DataFrame:
+        """`table` for rows at these times, unless it ends too early or starts too late."""
+        if self.reach == 0 or self.start is None or not len(rows := _spans(at)):
+            return table
+        events, unit = _spans(table[self.time]), " days" if at.dtype.kind == "M" else ""
+        if not len(events):
+            raise refusal(f"The history {name!r} is empty.")
+        if self.lag and (lag := rows.max() - events.max()) > LAG_ALLOWANCE * self.lag:
+            raise refusal(
+                f"The history {name!r} ends {lag:.3g}{unit} before the latest row, but in training "
+                f"it was never more than {self.lag:.3g}{unit} behind. Give it up to date."
+            )
+        needed = -np.inf if self.reach is None else rows.min() - self.reach
+        if events.min() > self.start and (
+            needed <= self.start or events.min() >= needed + self.lag
+        ):
+            span = "to its first event" if self.reach is None else f"{self.reach:g}{unit}"
+            raise refusal(
+                f"The history {name!r} starts too late: the features look back {span}. "
+                "Give its earlier rows too."
+            )
+        if self.reach is None and events.min() < self.start:  # Totals count from the same start.
+            times, size = on_one_scale(table[self.time])
+            return table[times / size >= self.start]
+        return table
+
+
+def _spans(clock: pd.Series) -> np.ndarray:
+    times, unit = on_one_scale(clock)
+    return times[~np.isnan(times)] / unit

@@ -1,0 +1,222 @@
+"""Brings a table, however it arrives, to the form that its programs were written for."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from sem_tools.blocks.lookups import as_text
+from sem_tools.tables.frames import EXACT_IN_FLOAT, WITH_OFFSET, one_type
+from sem_tools.tables.numerals import NO_VALUE, number_pattern, plain_digits, undressed
+
+GAP_PATTERNS = 8
+READ_AS_GAPS = ("NA", "N/A", "n/a", "#N/A", "#NA", "<NA>", "NaN", "nan", "None", "NULL", "null")
+AS_TYPED = "read the file with dtype=str and keep_default_na=False"
+
+
+class UnreadableColumn(ValueError):
+    """Its message quotes no cell."""
+
+
+@dataclass(frozen=True)
+class InputSchema:
+    """A table's types and spellings. `fitted` adds its levels, and any column not listed."""
+
+    types: Mapping[str, Any] = field(default_factory=dict)  # None for a column with no values.
+    categories: Mapping[str, Any] = field(default_factory=dict)
+    date_formats: Mapping[str, str] = field(default_factory=dict)
+    number_formats: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    # For text that read_csv turns into numbers: a format such as "03d", or else its levels.
+    codes: Mapping[str, Any] = field(default_factory=dict)
+    # For text that read_csv turns into gaps: the level, or else how many gaps show its loss.
+    gaps: Mapping[str, str | int] = field(default_factory=dict)
+    trimmed: bool = False
+
+    def fitted(self, df: pd.DataFrame) -> Self:
+        """`df` is what `read` gave."""
+        types, categories, codes = dict(self.types), {}, dict(self.codes)
+        for name, column in df.items():
+            if isinstance(dtype := column.dtype, pd.CategoricalDtype):
+                categories[name], dtype = dtype, dtype.categories.dtype
+            if types.get(name) is None:
+                is_blank = dtype == "float64" and column.isna().all()
+                types[name] = None if is_blank else "str" if dtype == "object" else dtype
+            if isinstance(codes.get(name), Mapping):
+                codes[name] = _levels_by_value(column)
+        return replace(self, types=types, categories=categories, codes=codes)
+
+    def read(self, given: pd.DataFrame, table: str, refusal: type[ValueError]) -> pd.DataFrame:
+        """`given`, which has text names and plain row numbers, with each column in its type."""
+        spelled, changed = {*self.categories, *self.gaps}, {}
+        for name, dtype in given.dtypes.items():
+            wanted = self.types.get(name)
+            is_usual = wanted is not None and dtype == wanted and dtype != "object"
+            if is_usual and name not in spelled and not (self.trimmed and dtype == "str"):
+                continue
+            try:
+                changed[name] = self._column(given[name])
+            except (ValueError, TypeError, OverflowError) as error:
+                why = error if isinstance(error, UnreadableColumn) else "a cell is something else"
+                message = f"Column {name!r} of {table} cannot be read as {wanted}: {why}."
+                raise refusal(message) from None
+        return pd.DataFrame({**dict(given.items()), **changed}, copy=False) if changed else given
+
+    def batches(self, df: pd.DataFrame) -> Iterator[pd.DataFrame]:
+        """The rows in parts, so that one row's gap does not turn the other rows' 7 into 7.0."""
+        names = [
+            name
+            for name, dtype in df.dtypes.items()
+            if self.types[name] is not None and name not in self.categories
+            if dtype != self.types[name] and dtype.kind in "fib"
+        ]
+        if not names or len(df) == 1:
+            yield df
+            return
+        odd = pd.util.hash_pandas_object(df[names].astype(float) % 1 != 0, index=False)
+        usual = odd.isin(odd.value_counts().index[:GAP_PATTERNS])
+        for _, part in df.groupby(np.where(usual, pd.factorize(odd)[0], -1)):
+            recast = {n: _as_numbers(part[n], self.types[n], {}) for n in names}
+            yield pd.DataFrame({**dict(part.items()), **recast}, copy=False)
+
+    def _column(self, given: pd.Series) -> pd.Series:
+        name, column = given.name, one_type(given)
+        if (wanted := self.types.get(name)) is None:
+            is_blank = name in self.types and column.isna().all()
+            return pd.Series(np.nan, given.index) if is_blank else column
+        if isinstance(own := column.dtype, pd.CategoricalDtype):
+            cells = own.categories.array.take(column.cat.codes.to_numpy(), allow_fill=True)
+            column = one_type(pd.Series(cells, name=name))
+        if wanted in ("str", "string"):
+            column = self._text(column, given)
+            column = column if wanted == "str" else column.astype(wanted)
+        elif (dtype := pd.api.types.pandas_dtype(wanted)).kind == "M":
+            column = _as_dates(column, dtype, self.date_formats.get(name, "ISO8601"))
+        elif dtype.kind in "iufb":
+            column = _as_numbers(column, dtype, self.number_formats.get(name, {}))
+        elif column.dtype.kind in "iuf" and column.notna().any():
+            raise UnreadableColumn("plain numbers do not say their unit")
+        else:
+            column = column.astype(object).astype(dtype)
+        if name not in self.categories:
+            return column
+        known = self.categories[name] or pd.Categorical(column.dropna()).dtype
+        if self.categories[name] is None and isinstance(own, pd.CategoricalDtype):
+            known = own if own.categories.dtype == column.dtype else known
+        unseen = column[~column.isin(known.categories)].dropna().unique()
+        levels = known.categories.append(pd.Index(unseen)) if len(unseen) else known.categories
+        return pd.Series(pd.Categorical(column, levels, ordered=known.ordered))
+
+    def _text(self, column: pd.Series, given: pd.Series) -> pd.Series:
+        text, code = as_text(column), self.codes.get(column.name)
+        if column.dtype.kind == "f":
+            _check_digits(column)
+        if code is not None and not pd.api.types.is_string_dtype(given.dropna()):
+            was_text = given.astype(object).map(lambda cell: isinstance(cell, str))
+            numbers = text.mask(was_text).dropna()
+            levels = {n: _spelled(n, code) for n in numbers.unique()}
+            text = text.where(was_text, numbers.map(levels)).astype(text.dtype)
+        gap = self.gaps.get(column.name)
+        # Only NaN can be read_csv's doing, and only where it has left no such level standing.
+        if gap is not None and text.hasnans and not text.isin(READ_AS_GAPS).any():
+            lost = given.isna() & given.astype(object).map(lambda cell: isinstance(cell, float))
+            if isinstance(gap, str):
+                text = text.mask(lost, gap)
+            elif lost.sum() > gap:
+                raise UnreadableColumn(f"levels such as NA became gaps; {AS_TYPED}")
+        if self.trimmed:
+            text = text.str.strip().str.normalize("NFC")
+            text = text.mask(text == "")
+        return text
+
+
+def _spelled(number: str, code: Any) -> str:
+    if isinstance(code, str):
+        return format(int(number), code) if number.isdigit() else number
+    if number not in code:
+        raise UnreadableColumn(f"its codes arrived as numbers, which lose their form; {AS_TYPED}")
+    return code[number]
+
+
+def _levels_by_value(column: pd.Series) -> dict[str, str]:
+    """Each level by the number or flag that read_csv makes of it, unless two share that."""
+    levels = pd.Series(column.dropna().unique()).astype(object)
+    flags = levels[levels.str.fullmatch("(?i)true|false")].str.title()
+    numbers = levels[levels.str.fullmatch(number_pattern(".")) & ~levels.str.contains(r"[^\w.+-]")]
+    exact = numbers.str.fullmatch(r"[+-]?\d+")
+    values = [numbers[exact].map(lambda cell: str(int(cell))), as_text(numbers[~exact].map(float))]
+    keys = pd.concat([part.astype(object) for part in (flags, *values)]).drop_duplicates(keep=False)
+    return dict(zip(keys, levels[keys.index], strict=True))
+
+
+def _filled_text(column: pd.Series) -> pd.Series:
+    cells = column.str.strip()
+    return cells.mask(cells.str.lower().isin(NO_VALUE)).dropna()
+
+
+def _parse_numbers(column: pd.Series, spelling: Mapping[str, str]) -> pd.Series:
+    """In the table's own spelling, or else as Python writes them."""
+    cells = _filled_text(column).str.replace("(?i)^true$", "1", regex=True)
+    cells = cells.str.replace("(?i)^false$", "0", regex=True)
+    if spelling:
+        decimal, symbol = spelling["decimal"], spelling["symbol"]
+        bare = undressed(cells, symbol)
+        fits = bare.str.fullmatch(number_pattern(decimal))
+        fits &= symbol != "%" or cells.str.contains("%")
+        cells = plain_digits(bare, decimal, symbol).where(fits, cells)
+    if cells.str.fullmatch(r"[+-]?\d{1,19}").all():
+        return one_type(pd.Series([*map(int, cells)], cells.index, object)).reindex(column.index)
+    return cells.astype(object).astype(float).reindex(column.index)
+
+
+def _as_numbers(column: pd.Series, dtype: Any, spelling: Mapping[str, str]) -> pd.Series:
+    dtype = pd.api.types.pandas_dtype(dtype)
+    if column.isna().all():
+        column = pd.Series(np.nan, column.index)
+    elif pd.api.types.is_string_dtype(column.dtype):
+        column = _parse_numbers(column, spelling)
+    elif column.dtype.kind not in "iufb":
+        raise UnreadableColumn(f"it arrived as {column.dtype}")
+    elif "whole" in spelling and (column.dropna() % 1 != 0).any():
+        raise UnreadableColumn(f"its thousands marks were taken for decimal points; {AS_TYPED}")
+    values = column.astype(float)
+    if dtype.kind == "f":
+        return values.astype(dtype)
+    if dtype.kind == "b":
+        return values.astype("boolean").astype("boolean" if values.hasnans else dtype)
+    if column.dtype.kind == "f":
+        _check_digits(values)
+    limits, filled = np.iinfo(dtype.name.lower()), values.dropna()
+    if (filled % 1 != 0).any():
+        return values
+    if values.hasnans and isinstance(dtype, np.dtype):
+        return column if (filled.abs() >= EXACT_IN_FLOAT).any() else values
+    return column.astype(dtype) if filled.between(limits.min, limits.max).all() else column
+
+
+def _check_digits(floats: pd.Series) -> None:
+    if floats.abs().between(EXACT_IN_FLOAT, np.inf, "left").any():
+        raise UnreadableColumn(f"long numbers lost their last digits as floats; {AS_TYPED}")
+
+
+def _as_dates(column: pd.Series, dtype: Any, date_format: str) -> pd.Series:
+    zone = getattr(dtype, "tz", None)
+    if pd.api.types.is_string_dtype(column.dtype):
+        cells = _filled_text(column)
+        zoned = set(cells.str.contains(WITH_OFFSET))
+        dates = pd.to_datetime(cells, format=date_format, utc=True, errors="coerce")
+        if dates.hasnans:
+            others = pd.to_datetime(cells[dates.isna()], format="ISO8601", utc=True)
+            dates = pd.concat([part.dt.as_unit("us") for part in (dates.dropna(), others)])
+        dates = dates.reindex(column.index)
+    elif column.dtype.kind == "M" or column.isna().all():
+        zoned = {hasattr(column.dtype, "tz")} if column.notna().any() else set()
+        dates = pd.to_datetime(column if zoned else column.astype(object), utc=True)
+    elif date_format.startswith("%Y%m%d") and column.dtype.kind in "iuf":
+        return _as_dates(as_text(column), dtype, date_format)
+    else:
+        raise UnreadableColumn("numbers do not say their unit; give dates, or text")
+    if zoned - {zone is not None}:
+        raise UnreadableColumn(f"its times must {'have a' if zone else 'have no'} time zone")
+    return dates.dt.tz_convert(zone).astype(dtype)
