@@ -6,6 +6,7 @@ from typing import Any
 import skrub
 from sklearn.base import clone, is_classifier, is_regressor
 
+from sem_tools.errors import InputError
 from sem_tools.steps.authored import Authored
 from sem_tools.steps.estimators import OperatorResampler, TunedModel
 from sem_tools.workspace import Workspace
@@ -66,6 +67,23 @@ def final_model(pipeline: Any) -> Any:
     ]
     models = [part for part in held if hasattr(part, "predict")]
     return next((m for m in reversed(models) if is_classifier(m) or is_regressor(m)), None)
+
+
+def scoring_of(pipeline: Any) -> Any:
+    """The one scorer, or its name, that `with_scoring` gave the pipeline; None if it has none."""
+    given = [s for node in _nodes(pipeline) for s in vars(node._skrub_impl).get("scorers", ())]
+    if not given:
+        return None
+    scoring = given[0]["scoring"]
+    is_single = isinstance(scoring, str) or (
+        callable(scoring) and not isinstance(scoring, skrub.DataOp)
+    )
+    if len(given) > 1 or given[0]["kwargs"] is not None or not is_single:
+        raise InputError(
+            "The search needs one scorer with no `kwargs`, which this pipeline's with_scoring is "
+            "not; pass `metric`."
+        )
+    return scoring
 
 
 def steps_of(pipeline: Any) -> list[Authored]:

@@ -8,13 +8,14 @@ import numpy as np
 
 from sem_tools.authors.authoring import write_program
 from sem_tools.authors.builtin.families import SMALL_TABLE_ROWS
-from sem_tools.authors.builtin.features import propose_features
 from sem_tools.errors import InputError, NothingFound, ProgramError, parse_arguments
 from sem_tools.export.result import Result
 from sem_tools.operators import AggFeatures, GenFeatures, Operator
 from sem_tools.problem import Problem, Task
 from sem_tools.progress import Progress
 from sem_tools.scoring.stages import Stage
+from sem_tools.study.references import harmless_proposal
+from sem_tools.study.shifted import harmed
 from sem_tools.study.study import Study
 from sem_tools.study.trial import BASELINE, Trial
 from sem_tools.study.verdict import judge
@@ -36,7 +37,9 @@ def improve(
     group: str | None = None,
     time: str | None = None,
     weight: str | None = None,
+    cv: Any = None,
     exclude: Sequence[str] = (),
+    never_new: Sequence[str] = (),
     side_tables: Mapping[str, Mapping[str, Any]] | None = None,
     read: ReadOptions | None = None,
     progress: Callable[[str], None] | None = None,
@@ -46,15 +49,19 @@ def improve(
 
     `table` is a pandas or polars frame, or a file's path. `estimator` and `metric` take a name or
     a scikit-learn object. `group`, `time` and `weight` name columns, and `exclude` those that are
-    unknown at prediction time. `progress` is called with a line of text at each stage; without
-    it, a notebook shows them. `side_tables` maps names to dicts with a `table`, its keys `on`,
-    and for history its `time`.
+    unknown at prediction time. `cv` is your own scikit-learn splitter, whose last split judges.
+    `never_new` names id or date columns in which prediction will meet no new entity or no later
+    date, so that features need not be safe for such rows. `progress` is called with a line of text
+    at each stage; without it, a notebook shows them. `side_tables` maps names to dicts with a
+    `table`, its keys `on`, and for history its `time`.
     """
     workspace = workspace or Workspace()
     loaded = workspace.load(table, read, save=False)
     rows = len(loaded.frame)
     choices = {"estimator": estimator, "metric": metric}
     objects = {k: v for k, v in choices.items() if not isinstance(v, str | None)}
+    if cv is not None:
+        objects["cv"] = cv
     sides = {
         name: {**side, "table": workspace.load(side.get("table"), read, save=False).id}
         for name, side in (side_tables or {}).items()
@@ -67,12 +74,13 @@ def improve(
         group=group,
         time=time,
         weight=weight,
-        exclude=[exclude] if isinstance(exclude, str) else list(map(str, exclude)),
+        exclude=_names(exclude),
+        never_new=_names(never_new),
         side_tables=sides,
         seed=seed,
         folds=3 if rows >= FEWER_FOLDS_FROM_ROWS else 5,
         judged_by="outer_folds"
-        if rows < SMALL_TABLE_ROWS and not (time or sides)
+        if rows < SMALL_TABLE_ROWS and not (time or sides or "cv" in objects)
         else "sealed_rows",
         **{k: v for k, v in choices.items() if isinstance(v, str)},
     )
@@ -80,12 +88,16 @@ def improve(
     return improve_study(workspace.define(problem, **objects), Progress(progress))
 
 
+def _names(given: Sequence[str]) -> list[str]:
+    return [given] if isinstance(given, str) else list(map(str, given))
+
+
 def improve_study(study: Study, progress: Progress) -> Result:
     started, operator = time.perf_counter(), GenFeatures()
 
     def search_again(rows: np.ndarray) -> list[Stage]:
         quiet = Progress(lambda _: None, progress.cancel)
-        found = propose_features(study.evaluator_on(rows), operator.k, study.giveaways(), quiet)
+        found = harmless_proposal(study, study.evaluator_on(rows), operator, quiet)
         progress.say("  one outer fold searched")
         return [Stage(operator, found.program)] if found else []
 
@@ -116,4 +128,8 @@ def _add_if_better(study: Study, operator: Operator, parent: Trial, progress: Pr
         return parent
     if trial.error:
         raise ProgramError(f"The built-in author's program failed: {trial.error}")
-    return parent if parent.programs and trial.value <= parent.value else trial
+    if trial.value <= parent.value:
+        return parent
+    is_checked = isinstance(operator, GenFeatures)  # Its search has seen to that.
+    stages = study.stages(trial.programs)
+    return trial if is_checked or not harmed(study, study.evaluator, stages) else parent

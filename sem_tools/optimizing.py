@@ -1,6 +1,6 @@
 """The optimizer's Python interface."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
@@ -58,20 +58,23 @@ def optimize(
     cluster: str | None = None,
     progress: Callable[[str], None] | Progress | None = None,
     metric: Any = None,
+    cv: Any = None,
     group: str | None = None,
     time: str | None = None,
+    never_new: Sequence[str] = (),
     **settings: Any,
 ) -> Optimized:
     """Evolve the operators of a `Study`, or the sem_* steps of a skrub DataOps pipeline.
 
     `model` is a chat model or its name, `settings` are `SearchSettings`, and `cluster` is a Ray
-    address. `metric`, `group` and `time` describe a pipeline's problem; a study has its own.
+    address. `metric`, `cv`, `group`, `time` and `never_new` describe a pipeline's problem, and
+    the first two default to its own `with_scoring` and `mark_as_X(cv=)`; a study has its own.
     Running it again resumes, and a larger `steps` goes on from there.
     """
     chosen = parse_arguments(SearchSettings, settings)
     if isinstance(subject, Study):
-        if metric or group or time:
-            raise InputError("A study has its own metric, group and time; set them in its Problem.")
+        if metric or cv is not None or group or time or never_new:
+            raise InputError("A study has its own metric and split; set them when you define it.")
         study = subject
     else:
         from sem_tools.dataops import steps_of
@@ -80,9 +83,8 @@ def optimize(
         if cluster:
             raise InputError("A cluster scores studies only; leave `cluster` out for a pipeline.")
         hidden = any(step.workspace and step.workspace.schema_only for step in steps_of(subject))
-        study = PipelineStudy(
-            subject, Workspace(schema_only=hidden), metric, group=group, time=time
-        )
+        problem = {"group": group, "time": time, "never_new": list(never_new)}
+        study = PipelineStudy(subject, Workspace(schema_only=hidden), metric, cv, **problem)
     reporter = progress if isinstance(progress, Progress) else Progress(progress)
     author = chat_model(model) if isinstance(model, str) else model
     with study.working(reporter), on_cluster(study, cluster) if cluster else nullcontext():

@@ -7,6 +7,9 @@ from pydantic import BaseModel, ConfigDict, Field
 Task = Literal["binary", "multiclass", "regression"]
 
 
+NEVER_NEW = "Id or date columns in which prediction will meet no new entity, or no later date"
+
+
 class SideTable(BaseModel):
     """Another table that programs may read. With `time` it is history, served as of each row."""
 
@@ -34,6 +37,7 @@ class Problem(BaseModel):
     time: str | None = None
     weight: str | None = None
     exclude: list[str] = []
+    never_new: list[str] = Field([], description=NEVER_NEW)
     focus: dict[str, str] = {}
     """Only rows with these values are scored."""
     side_tables: dict[str, SideTable] = {}
@@ -44,4 +48,8 @@ class Problem(BaseModel):
     judged_by: Literal["sealed_rows", "outer_folds"] = "sealed_rows"
     """Outer folds let the search use every row, so only the built-in author may work there."""
     objects: dict[str, str] = {}
-    """Digests of the user's own estimator and scorer, which live in Python and are not stored."""
+    """Digests of the user's own estimator, scorer and splitter, which live in Python and are not stored."""
+    together: list[str] = []
+    """Found when a study is defined: columns that name an entity whose rows share their label."""
+    has_copies: bool = False
+    """Found when a study is defined: whether the table holds some rows more than once."""

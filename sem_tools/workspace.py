@@ -1,7 +1,7 @@
 """Where tables and studies live, and the settings that all work in it shares."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -156,20 +156,23 @@ class Workspace:
     def define(self, problem: Problem, **objects: Any) -> "Study":
         """The study of `problem`: a new one, or the one that it already has.
 
-        `estimator=` and `metric=` take your own scikit-learn estimator and scorer.
+        `estimator=`, `metric=` and `cv=` take your own scikit-learn estimator, scorer and splitter.
         """
         import cloudpickle
 
-        if unknown := set(objects) - {"estimator", "metric", "pipeline"}:
-            raise TypeError(f"define() takes estimator= and metric=, not {unknown}.")
+        if unknown := set(objects) - {"estimator", "metric", "cv", "pipeline"}:
+            raise TypeError(f"define() takes estimator=, metric= and cv=, not {unknown}.")
+        if isinstance(objects.get("cv"), Iterator):
+            objects["cv"] = list(objects["cv"])
         marks = {name: digest(cloudpickle.dumps(value)) for name, value in objects.items()}
-        data = self._bind(problem.model_copy(update={"objects": marks}), objects)
-        id = self.mark_id("s", digest(data.problem.model_dump(exclude_defaults=True), length=10))
+        data = self._bind(problem.model_copy(update={"objects": marks}), objects, is_new=True)
+        # Saying which rows will never be met changes no score, so the study keeps its trials.
+        identity = data.problem.model_dump(exclude_defaults=True, exclude={"never_new"})
+        id = self.mark_id("s", digest(identity, length=10))
         self._objects[id] = objects
-        self.store.write(
-            "INSERT OR IGNORE INTO studies VALUES (?, ?)", id, data.problem.model_dump_json()
-        )
+        self.store.write("REPLACE INTO studies VALUES (?, ?)", id, data.problem.model_dump_json())
         study = self.study(id)
+        study.problem = data.problem
         study.data = data
         study.sealed  # noqa: B018 (seals the rows now, before anything can show them)
         return study
@@ -200,13 +203,15 @@ class Workspace:
             Runner(self.sandbox_for(self.store.first(query, problem.table))),
         )
 
-    def _bind(self, problem: Problem, objects: dict[str, Any] | None) -> "Dataset":
+    def _bind(
+        self, problem: Problem, objects: dict[str, Any] | None, is_new: bool = False
+    ) -> "Dataset":
         from sem_tools.scoring.dataset import bind
         from sem_tools.tables.columns import find_column
 
         with withholding(self.schema_only):
             try:
-                return bind(problem, self.table, objects)
+                return bind(problem, self.table, objects, is_new)
             except InputError as error:
                 if not (self.schema_only and problem.target):
                     raise

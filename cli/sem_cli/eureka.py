@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 NODES = ("planner", "factory", "critic")
 SETTINGS = ("rounds", "candidates", "min_gain", "alpha", "approve")
-NOT_OPTIONS = ("table", "focus", "side_tables", "judged_by", "objects")
+NOT_OPTIONS = ("table", "focus", "side_tables", "judged_by", "objects", "together", "has_copies")
 
 
 def register(commands: Any) -> None:

@@ -12,6 +12,7 @@ from sem_cli.common import (
     quieted,
     read_options,
 )
+from sem_tools.problem import NEVER_NEW
 from sem_tools.workspace import Workspace
 
 CHOICES = (
@@ -23,6 +24,7 @@ CHOICES = (
     "time",
     "weight",
     "exclude",
+    "never_new",
     "side_tables",
 )
 
@@ -38,6 +40,9 @@ def register(commands: Any) -> None:
     )
     problem.add_argument("--group", metavar="COLUMN", help="keep rows that share it on one side")
     problem.add_argument("--time", metavar="COLUMN", help="validate on later rows")
+    problem.add_argument(
+        "--never-new", nargs="+", action="extend", metavar="COLUMN", help=NEVER_NEW
+    )
     problem.add_argument("--weight", metavar="COLUMN", help="row weights")
     problem.add_argument("--task", choices=["binary", "multiclass", "regression"])
     problem.add_argument("--positive", metavar="LABEL", help="the positive class")

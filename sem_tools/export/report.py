@@ -45,6 +45,7 @@ def render_report(result: "Result", page: bool = True) -> str:
         features=features,
         search=_search_plot(result),
         trial=trial,
+        exported=result.exported,
     )
 
 

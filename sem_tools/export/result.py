@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 from operator import methodcaller
 from pathlib import Path
@@ -11,6 +11,8 @@ from typing import Any
 from sem_tools.errors import InputError
 from sem_tools.export.module import render_module
 from sem_tools.export.report import render_report
+from sem_tools.operators import Select
+from sem_tools.programs.chain import Setup
 from sem_tools.programs.transformer import ProgramTransformer
 from sem_tools.study.study import Study
 from sem_tools.study.trial import BASELINE, Trial
@@ -36,14 +38,40 @@ class Result:
 
     @property
     def exported(self) -> Trial:
-        """The trial that the export holds: none of the programs, if they proved harmful."""
-        return self.study.trial(BASELINE) if self.verdict == "worse" else self.trial
+        """The trial that the export holds. After a measured loss, it has no new column."""
+        study, trial = self.study, self.trial
+        if self.verdict == "worse":
+            return study.trial(BASELINE)
+        if self.verdict == "better":
+            return trial
+        while self.evidence.gain.value <= 0 and not self._only_mends(trial):
+            trial = study.trial(trial.parent or BASELINE)
+        worth = trial.diagnostics.contributions if trial.diagnostics else {}
+        losers = [name for name in worth if worth[name] < 0 and name not in study.data.X]
+        features = {name: reason for name, reason in trial.features.items() if name not in losers}
+        dropped = trial.dropped if self._selects(trial) else []
+        return trial.model_copy(update={"features": features, "dropped": dropped})
+
+    def _only_mends(self, trial: Trial) -> bool:
+        is_asked_for = set(trial.programs) <= self.study.duties()
+        return is_asked_for and set(trial.features) <= set(self.study.data.X)
+
+    def _selects(self, trial: Trial) -> bool:
+        """Whether dropping columns is the very job that the user gave."""
+        return any(isinstance(s.operator, Select) for s in self.study.stages(trial.programs))
+
+    def _setup(self) -> Setup:
+        _check_exportable(self.study)
+        trial, whole = self.exported, self.study.trial(self.exported.id)
+        setup = self.study.data.setup_for(list(trial.programs.values()))
+        losers = [name for name in whole.features if name not in trial.features]
+        keep_inputs = trial.dropped != whole.dropped
+        return replace(setup, hidden=[*setup.hidden, *losers], keep_inputs=keep_inputs)
 
     @property
     def transformer(self) -> ProgramTransformer:
         """A new, unfitted transformer."""
-        _check_exportable(self.study)
-        return self.study.transformer(self.exported)
+        return self.study.transformer(self.exported, self._setup())
 
     def sentences(self) -> list[str]:
         return [*self.evidence.sentences(), *self.study.warnings()]
@@ -53,9 +81,19 @@ class Result:
         contributions = trial.diagnostics.contributions if trial.diagnostics else {}
         return {
             "format_version": RESULT_FORMAT,
-            **evidence.model_dump(exclude={"gain", "judged_rows"}),
+            **evidence.model_dump(exclude={"gain", "judged_rows", "shifts"}),
             "gain": evidence.gain.value,
             "interval": [evidence.gain.low, evidence.gain.high],
+            "also_measured": [
+                {
+                    **shift.model_dump(exclude={"gain"}),
+                    "gain": shift.gain and shift.gain.value,
+                    "interval": shift.gain and [shift.gain.low, shift.gain.high],
+                    "summary": shift.sentence(evidence.metric),
+                }
+                for shift in evidence.shifts
+            ],
+            "summary": " ".join(evidence.sentences()),
             "rows_used": {
                 "table": len(study.data.X),
                 "training": len(study.training_rows),
@@ -83,7 +121,7 @@ class Result:
         trial, target = self.exported, self.study.problem.target
         status = "PROVEN" if self.verdict == "better" else "UNPROVEN" if trial.programs else "EMPTY"
         heading = f"{status} features for predicting {target!r}."
-        return module_source(self.study, trial, [heading, *self.sentences()])
+        return module_source(self.study, trial, [heading, *self.sentences()], self._setup())
 
     def export(self, folder: str | Path | None = None) -> Path:
         """Write features.py, result.json and report.html. No file is ever overwritten."""
@@ -105,10 +143,10 @@ def _check_exportable(study: Study) -> None:
         )
 
 
-def module_source(study: Study, trial: Trial, notes: list[str]) -> str:
+def module_source(study: Study, trial: Trial, notes: list[str], setup: Setup | None = None) -> str:
     _check_exportable(study)
     programs = {n: trial.programs[n] for n in study.records.operators() if n in trial.programs}
-    setup = study.data.setup_for(list(programs.values()))
+    setup = setup or study.data.setup_for(list(programs.values()))
     return render_module(programs, setup, list(study.data.clocks), notes)
 
 

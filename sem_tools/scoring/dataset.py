@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,13 +12,16 @@ from sem_tools.errors import InputError
 from sem_tools.problem import Problem, SideTable
 from sem_tools.programs.chain import Setup
 from sem_tools.programs.program import Program
-from sem_tools.programs.runtime import Training
+from sem_tools.programs.runtime import Training, copy_groups
+from sem_tools.scoring.entities import Entities, entity_codes
 from sem_tools.scoring.inputs import history_clocks, read_inputs, setup_for
 from sem_tools.scoring.metrics import Metric, choose_metric
 from sem_tools.scoring.models import Judge, choose_judge
 from sem_tools.scoring.target import Target, read_target
+from sem_tools.scoring.user_folds import with_user_folds
 from sem_tools.tables.columns import find_column, kind_of, rows_where
-from sem_tools.tables.splits import Fold, Layout, codes
+from sem_tools.tables.overlap import holds_labels
+from sem_tools.tables.splits import Fold, Splitter, codes
 from sem_tools.tables.table import Table
 
 MIN_GROUPS = 12
@@ -40,9 +44,11 @@ class Dataset:
     problem: Problem
     table: Table
     X: pd.DataFrame
+    side_tables: dict[str, Table]
     tables: dict[str, pd.DataFrame]
+    """The side tables as programs get them."""
     setup: Setup
-    layout: Layout
+    splitter: Splitter
     usable: np.ndarray
     everything: Training
     optional_goal: Goal | None
@@ -54,6 +60,11 @@ class Dataset:
         if self.optional_goal is None:
             raise InputError("This study has no target, so no score or verdict; finish with apply.")
         return self.optional_goal
+
+    @cached_property
+    def copies(self) -> np.ndarray:
+        """A code for each row, shared by its copies."""
+        return copy_groups(self.X)
 
     @property
     def clocks(self) -> dict[str, dict[str, Any]]:
@@ -81,29 +92,65 @@ class Dataset:
 
 
 def bind(
-    problem: Problem, load: Callable[[str], Table], objects: Mapping[str, Any] | None = None
+    problem: Problem,
+    load: Callable[[str], Table],
+    objects: Mapping[str, Any] | None = None,
+    is_new: bool = False,
 ) -> Dataset:
-    """Check `problem` against its tables. The result's problem has every name spelled exactly."""
-    table = load(problem.table)
+    """Check `problem` against its tables. The result's problem has every name spelled exactly.
+
+    A stored study keeps the split that it began with, so only a new one looks for repeated rows.
+    """
+    table, objects = load(problem.table), objects or {}
     problem = _with_exact_names(problem, table, load)
     sides = {name: load(side.table) for name, side in problem.side_tables.items()}
     frame, (X, tables, setup) = table.frame, read_inputs(problem, table, sides)
-    layout, everything = _layout(X, problem), setup.training(X, None)
+    splitter, everything = _splitter(X, problem), setup.training(X, None)
     if problem.target is None:
-        usable = np.ones(len(X), dtype=bool)
-        scorer = (objects or {}).get("metric")
-        return Dataset(problem, table, X, tables, setup, layout, usable, everything, None, scorer)
-    goal = _goal(frame, problem, objects or {})
+        if "cv" in objects:
+            raise InputError("`cv` needs a `target` to score.")
+        usable, scorer = np.ones(len(X), dtype=bool), objects.get("metric")
+        return Dataset(
+            problem, table, X, sides, tables, setup, splitter, usable, everything, None, scorer
+        )
+    goal = _goal(frame, problem, objects)
     target, labels = goal.target, pd.Series(goal.target.values)
     if target.labels is not None:
-        layout = replace(layout, classes=target.values)
+        splitter = replace(splitter, classes=target.values)
         setup = replace(setup, classes=target.labels.tolist())
         if target.task == "multiclass":
             labels = pd.Series(target.labels[target.values])
     positive = str(setup.classes[1]) if target.task == "binary" else None
     problem = problem.model_copy(update={"task": target.task, "positive": positive})
-    everything = replace(everything, y=labels)
-    return Dataset(problem, table, X, tables, setup, layout, target.known, everything, goal)
+    copies = copy_groups(X) if is_new or problem.has_copies or problem.together else None
+    if is_new and copies is not None:
+        problem = _with_repeats(problem, X, target, copies)
+    if copies is not None and (problem.together or problem.has_copies):
+        units = entity_codes(X, problem.together, copies) if problem.together else copies
+        splitter = replace(splitter, units=units)
+    if len(problem.together) == 1:
+        setup = replace(setup, group=problem.together[0])
+    if "cv" in objects:
+        splitter = with_user_folds(splitter, objects["cv"], X, target)
+    everything = replace(setup.training(X, None), y=labels)
+    return Dataset(
+        problem, table, X, sides, tables, setup, splitter, target.known, everything, goal
+    )
+
+
+def _with_repeats(problem: Problem, X: pd.DataFrame, target: Target, copies: np.ndarray) -> Problem:
+    """Copies share their group and their time, so a split by either keeps them together already."""
+    together, has_copies = [], False
+    if not (problem.group or problem.time):
+        has_copies = bool(copies.max() + 1 < len(X))
+        if "cv" not in problem.objects:
+            firsts = np.unique(copies, return_index=True)[1]
+            together = Entities(X, target, firsts[target.known[firsts]]).label_owner()
+    if problem.never_new:  # Any other column of that entity would name it again.
+        known = [name for name in problem.never_new if name in X and together]
+        if any(X.groupby(name)[together].nunique().mean().max() < 1.5 for name in known):
+            together = []
+    return problem.model_copy(update={"together": together, "has_copies": has_copies})
 
 
 def _with_exact_names(problem: Problem, table: Table, load: Callable[[str], Table]) -> Problem:
@@ -118,7 +165,7 @@ def _with_exact_names(problem: Problem, table: Table, load: Callable[[str], Tabl
     sides = {}
     for name, side in problem.side_tables.items():
         other = load(side.table)
-        if problem.target and not side.time and other.record.root == table.record.root:
+        if problem.target and not side.time and holds_labels(other, table, roles["target"]):
             raise InputError(f"Side table {name!r} holds the labels; declare its `time`.")
         if side.known_at and not side.time:
             raise InputError(f"Side table {name!r} has `known_at`, so it needs `time` too.")
@@ -133,11 +180,18 @@ def _with_exact_names(problem: Problem, table: Table, load: Callable[[str], Tabl
         )
     exclude = sorted({find_column(name, frame) for name in problem.exclude})
     focus = {find_column(name, frame): value for name, value in problem.focus.items()}
-    exact = {**roles, "exclude": exclude, "focus": focus, "side_tables": sides}
+    never_new = sorted({find_column(name, frame) for name in problem.never_new})
+    exact = {
+        **roles,
+        "exclude": exclude,
+        "never_new": never_new,
+        "focus": focus,
+        "side_tables": sides,
+    }
     return problem.model_copy(update=exact)
 
 
-def _layout(X: pd.DataFrame, problem: Problem) -> Layout:
+def _splitter(X: pd.DataFrame, problem: Problem) -> Splitter:
     groups, times = (codes(X[name]) if name else None for name in (problem.group, problem.time))
     if problem.time and (
         kind_of(X[problem.time]) not in ("date", "number") or X[problem.time].hasnans
@@ -146,7 +200,7 @@ def _layout(X: pd.DataFrame, problem: Problem) -> Layout:
     split, least = problem.time or problem.group, MIN_MOMENTS if problem.time else MIN_GROUPS
     if problem.target and split and (count := X[split].nunique()) < least:
         raise InputError(f"{split!r} has {count} values; splitting by it takes {least}.")
-    return Layout(groups=groups, times=times)
+    return Splitter(groups=groups, times=times)
 
 
 def _goal(frame: pd.DataFrame, problem: Problem, objects: Mapping[str, Any]) -> Goal:

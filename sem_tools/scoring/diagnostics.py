@@ -39,7 +39,7 @@ def _explained(result: FoldResult) -> list[str]:
 
 def _probe(evaluator: Evaluator, result: FoldResult, fold: int) -> list[float]:
     generator, judge = np.random.default_rng(fold), evaluator.data.goal.judge
-    train_rows, valid_rows = vars(evaluator.folds[fold]).values()
+    train_rows, valid_rows = evaluator.folds[fold]
     seen, unseen = (generator.permutation(len(r))[:SAMPLED_ROWS] for r in (train_rows, valid_rows))
     valid = model_input(result.encoded, 1).iloc[unseen].reset_index(drop=True)
     owners = np.repeat(list(result.encoded), [v.shape[1] for _, v in result.encoded.values()])

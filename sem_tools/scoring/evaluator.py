@@ -18,7 +18,7 @@ from sem_tools.scoring.dataset import Dataset
 from sem_tools.scoring.intervals import Score
 from sem_tools.scoring.metrics import Prediction
 from sem_tools.scoring.stages import Part, Stage, Stages
-from sem_tools.tables.splits import Fold
+from sem_tools.tables.splits import Fold, Splitter
 
 BUCKETS = 30
 TIME_BUCKETS = 12
@@ -37,8 +37,12 @@ class FoldResult:
 
 
 class Evaluator:
-    def __init__(self, data: Dataset, folds: Sequence[Fold], runner: Runner) -> None:
-        self.data, self.folds = data, folds
+    """`blocks` says which validation rows depend on each other; by default, as the split does."""
+
+    def __init__(
+        self, data: Dataset, folds: Sequence[Fold], runner: Runner, blocks: Splitter | None = None
+    ) -> None:
+        self.data, self.folds, self._blocks = data, folds, blocks or data.splitter
         self.stages = Stages(data, folds, runner)
         self._baseline: Memo[FoldResult] = Memo(len(folds))
         self._encoded_inputs: Memo[Encoded] = Memo(len(folds))
@@ -95,7 +99,7 @@ class Evaluator:
 
     def constant(self, fold: int) -> Score:
         """The score of the best prediction that ignores every column."""
-        target, (train, valid) = self.data.goal.target, vars(self.folds[fold]).values()
+        target, (train, valid) = self.data.goal.target, self.folds[fold]
         y, weights = target.values[train], self._weights(train)
         if target.labels is None:
             levels = (np.average(y, weights=weights), np.median(y))
@@ -109,9 +113,9 @@ class Evaluator:
 
     @cached_property
     def _buckets(self) -> tuple[np.ndarray, int]:
-        layout = self.data.layout
-        rows = np.concatenate([fold.valid for fold in self.folds])
-        parts = layout.parts(rows, BUCKETS if layout.times is None else TIME_BUCKETS, seed=1)
+        splitter = self._blocks
+        rows = pd.unique(np.concatenate([fold.valid for fold in self.folds]))
+        parts = splitter.parts(rows, BUCKETS if splitter.times is None else TIME_BUCKETS, seed=1)
         distinct, parts = np.unique(parts, return_inverse=True)
         if len(distinct) < 2:
             raise InputError("The held-out rows are all of one group or time; more are needed.")

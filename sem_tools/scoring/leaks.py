@@ -15,8 +15,9 @@ EXPLAINED_NUMBERS = 0.97
 def giveaway_columns(data: Dataset, rows: np.ndarray) -> list[str]:
     """Columns from which a tree explains nearly all of the target's variance on other rows."""
     generator = np.random.default_rng(0)
-    rows = generator.permutation(rows)[:MAX_ROWS]
-    target, learn = data.goal.target, np.arange(len(rows)) % 4 > 0
+    rows, units = generator.permutation(rows)[:MAX_ROWS], data.splitter.units
+    target = data.goal.target
+    learn = (np.arange(len(rows)) if units is None else pd.factorize(units[rows])[0]) % 4 > 0
     values = target.values[rows]
     if target.labels is None:
         # Ranks, so that a few extreme rows can neither hide nor fake a leak.

@@ -71,9 +71,7 @@ class Stages:
         )
 
     def _input(self, fold: Fold) -> Part:
-        train, valid = (
-            self.data.X.iloc[rows].reset_index(drop=True) for rows in vars(fold).values()
-        )
+        train, valid = (self.data.X.iloc[rows].reset_index(drop=True) for rows in fold)
         return Part(train, valid)
 
     def run(self, stage: Stage, part: Part, fold: int) -> Part:

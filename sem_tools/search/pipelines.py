@@ -6,6 +6,7 @@ from typing import Any
 import joblib
 import numpy as np
 import pandas as pd
+import skrub
 from sklearn.base import is_classifier
 from sklearn.utils import _safe_indexing
 
@@ -17,10 +18,11 @@ from sem_tools.operators import Inputs, Operator
 from sem_tools.problem import Problem
 from sem_tools.scoring.evaluator import Evaluator, FoldResult
 from sem_tools.scoring.stages import Part, Stage
+from sem_tools.scoring.user_folds import split_rows
 from sem_tools.study.study import Study
 from sem_tools.study.trial import Trial
 from sem_tools.tables.frames import as_frame
-from sem_tools.tables.splits import Fold
+from sem_tools.tables.splits import Fold, Splitter
 from sem_tools.workspace import Workspace
 
 X_KEY, Y_KEY = "_skrub_X", "_skrub_y"  # As in the environments that skrub's own splits return.
@@ -30,7 +32,7 @@ class PipelineStudy(Study):
     plain_table = False
 
     def __init__(
-        self, pipeline: Any, workspace: Workspace, metric: Any = None, **problem: Any
+        self, pipeline: Any, workspace: Workspace, metric: Any, cv: Any, **problem: Any
     ) -> None:
         self.pipeline, self.workspace = pipeline, workspace
         self._inputs: Memo[Inputs] = Memo(8)
@@ -42,8 +44,17 @@ class PipelineStudy(Study):
             )
         if len({repr(step.operator) for step in steps}) < len(steps):
             raise InputError("Two steps of the pipeline have the same arguments; tell them apart.")
-        self.X, self.y = (marked[name].skb.eval(self.environment) for name in ("X", "y"))
+        values = skrub.as_data_op(marked).skb.eval(self.environment)
+        self.X, self.y = values["X"], values["y"]
         frame = as_frame(self.X).assign(_target=np.ravel(self.y))
+        metric = dataops.scoring_of(pipeline) if metric is None else metric
+        if cv is None and values.get("cv") is not None:
+            arguments = values["split_kwargs"] or {}
+            cv = split_rows(values["cv"], self.X, self.y, is_classifier(model), **arguments)
+            groups = pd.factorize(np.ravel(arguments.get("groups", range(len(frame)))))[0]
+            is_apart = not any(np.isin(groups[a], groups[b]).any() for a, b in cv)
+            if "groups" in arguments and is_apart and not problem.get("group"):
+                frame["_group"], problem["group"] = groups, "_group"
         settings = Problem(
             table=workspace.load(frame, save=False).id,
             target="_target",
@@ -61,13 +72,15 @@ class PipelineStudy(Study):
             inputs,
         )
         objects = {"pipeline": repr(identity), **({"metric": metric} if callable(metric) else {})}
+        if cv is not None:
+            objects["cv"] = cv
         plain = workspace.define(settings, **objects)
         super().__init__(plain.id, plain.problem, lambda: plain.data, plain.store, plain.runner)
         for step in steps:
             self.records.add_operator(step.operator)
 
-    def evaluator_for(self, folds: Sequence[Fold]) -> Evaluator:
-        return _PipelineEvaluator(self, folds)
+    def evaluator_for(self, folds: Sequence[Fold], blocks: Splitter | None = None) -> Evaluator:
+        return _PipelineEvaluator(self, folds, blocks)
 
     def with_programs(self, stages: Sequence[Stage]) -> Any:
         """A copy of the pipeline whose steps hold these programs; the other steps do nothing."""
@@ -103,8 +116,10 @@ class PipelineStudy(Study):
 
 
 class _PipelineEvaluator(Evaluator):
-    def __init__(self, study: PipelineStudy, folds: Sequence[Fold]) -> None:
-        super().__init__(study.data, folds, study.runner)
+    def __init__(
+        self, study: PipelineStudy, folds: Sequence[Fold], blocks: Splitter | None
+    ) -> None:
+        super().__init__(study.data, folds, study.runner, blocks)
         self._study = study
 
     def baseline(self, fold: int) -> FoldResult:

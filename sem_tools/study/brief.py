@@ -102,6 +102,9 @@ def _task(study: "Study", operator: Operator, inputs: Inputs) -> str:
             lines.append(f"Model: {study.data.goal.judge.description}.")
     if split := problem.time or problem.group:
         lines.append(f"Rows are split by {quoted(split)}: validation rows are later or new ones.")
+    shifts = study.shifts() if problem.target else []
+    if guarded := [shift.whom for shift in shifts if shift.column not in problem.never_new]:
+        lines.append(f"The verdict is `worse` if features harm {cut_to(' or '.join(guarded), 80)}.")
     return "\n".join([*lines, *within(study.warnings(), 600)])
 
 

@@ -10,17 +10,21 @@ import numpy as np
 import pandas as pd
 
 from sem_tools.authors.builtin.recipes import is_template
+from sem_tools.digests import digest
 from sem_tools.errors import AuthorError, InputError, ProgramError
 from sem_tools.notebook import study_html
 from sem_tools.operators import Inputs, Operator
 from sem_tools.problem import Problem
+from sem_tools.programs.chain import Setup
 from sem_tools.programs.program import Program
 from sem_tools.programs.runner import Runner
+from sem_tools.programs.runtime import copy_groups
 from sem_tools.programs.transformer import ProgramTransformer
 from sem_tools.progress import Progress
 from sem_tools.scoring.dataset import Dataset
 from sem_tools.scoring.evaluator import Evaluator, total
 from sem_tools.scoring.leaks import giveaway_columns, giveaway_warning
+from sem_tools.scoring.shifts import Shift, find_shifts
 from sem_tools.scoring.stages import Stage
 from sem_tools.store import Store
 from sem_tools.study.brief import Brief, write_prefix
@@ -30,7 +34,7 @@ from sem_tools.study.trial import BASELINE, BUILT_IN, Trial
 from sem_tools.study.trying import failed, try_drafts
 from sem_tools.tables.columns import listed
 from sem_tools.tables.seals import Seals
-from sem_tools.tables.splits import Fold
+from sem_tools.tables.splits import Fold, Splitter
 from sem_tools.tokens import count_tokens
 from sem_tools.withholding import withholding
 
@@ -72,11 +76,22 @@ class Study:
         """The mask of rows that the search never sees."""
         if self.problem.judged_by == "outer_folds":
             return np.zeros(len(self.data.X), dtype=bool)
-        return self.seals.sealed(self.data.layout, self.problem.group, self.problem.time)
+        problem, splitter = self.problem, self.data.splitter
+        split: dict[str, object] = {"group": problem.group}
+        if splitter.given:
+            split = {"cv": digest(splitter.given[-1].valid.tolist())}
+        elif problem.time:
+            split = {"time": problem.time}
+        elif problem.together or problem.has_copies:
+            split["together"] = problem.together
+        elif problem.target is None and not problem.group:
+            splitter = Splitter(units=copy_groups(self.data.table.frame))
+        return self.seals.sealed(splitter, split)
 
     @cached_property
     def training_rows(self) -> np.ndarray:
-        return np.flatnonzero(self.data.usable & ~self.sealed)
+        given = self.data.splitter.given
+        return given[-1].train if given else np.flatnonzero(self.data.usable & ~self.sealed)
 
     @cached_property
     def _training_inputs(self) -> pd.DataFrame:
@@ -90,13 +105,13 @@ class Study:
         seed = self.problem.seed
         if len(rows) > MAX_SEARCH_ROWS:
             rows = np.sort(np.random.default_rng(seed).choice(rows, MAX_SEARCH_ROWS, replace=False))
-        folds = self.data.layout.folds(rows, self.problem.folds, seed)
+        folds = self.data.splitter.folds(rows, self.problem.folds, seed)
         if len(folds) < 2:
             raise InputError("There are too few rows to check a program on.")
         return self.evaluator_for(folds)
 
-    def evaluator_for(self, folds: Sequence[Fold]) -> Evaluator:
-        return Evaluator(self.data, self.data.focused(folds), self.runner)
+    def evaluator_for(self, folds: Sequence[Fold], blocks: Splitter | None = None) -> Evaluator:
+        return Evaluator(self.data, self.data.focused(folds), self.runner, blocks)
 
     def open_training_rows(self) -> None:
         """Record that an author with a memory is about to learn from the training rows."""
@@ -130,8 +145,24 @@ class Study:
             "giveaways", lambda: giveaway_columns(self.data, self.training_rows)
         )
 
+    def shifts(self) -> list[Shift]:
+        """The kinds of rows that the split does not validate on, and the verdict measures too."""
+
+        def find() -> list[dict[str, str]]:
+            return [shift.model_dump() for shift in find_shifts(self.data, self.training_rows)]
+
+        return [Shift(**shift) for shift in self.records.fact("shifts", find)]
+
     def warnings(self) -> list[str]:
         notes = [giveaway_warning(name) for name in self.giveaways()]
+        if together := self.problem.together:
+            notes.append(
+                f"Rows with the same {listed(together)} share their label, so the split is by that "
+                f"and scores are for new ones. If there will be none, name {together[0]!r} in "
+                "`never_new`."
+            )
+        elif self.problem.has_copies:
+            notes.append("Some rows occur more than once; copies stay on one side of every split.")
         if unusable := int((~self.data.usable).sum()):
             notes.append(f"{unusable:,} rows have no {self.problem.target!r} and are left out.")
         return notes
@@ -283,11 +314,11 @@ class Study:
                 known[key] = self.records.add_trial(group[0] if group[0].error else next(tried))
             return [next(known[d.key] for d in group if d.key in known) for group in groups]
 
-    def transformer(self, trial: Trial) -> ProgramTransformer:
+    def transformer(self, trial: Trial, setup: Setup | None = None) -> ProgramTransformer:
         """An unfitted transformer that replays a trial."""
         programs = [stage.program for stage in self.stages(trial.programs)]
         data = self.data
-        setup = data.setup_for(programs)
+        setup = setup or data.setup_for(programs)
         tables = {name: data.tables[name] for name in setup.side_tables} or None
         return ProgramTransformer(programs, setup, data.clocks, tables, self.runner.settings)
 

@@ -1,11 +1,14 @@
 """Judges a trial on rows that had no part in the search, within one error budget per table."""
 
-from collections.abc import Callable
+import json
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Literal
 
 import numpy as np
 from pydantic import BaseModel
 
+from sem_sandbox import LimitExceeded, OutOfMemory, SandboxCrash, SandboxTimeout
 from sem_tools.digests import digest
 from sem_tools.errors import InputError, ProgramError
 from sem_tools.notebook import card
@@ -14,9 +17,12 @@ from sem_tools.progress import Progress
 from sem_tools.scoring.control import control_score
 from sem_tools.scoring.evaluator import Evaluator
 from sem_tools.scoring.intervals import Gain, Score
+from sem_tools.scoring.shifts import Shift
 from sem_tools.scoring.stages import Stage
+from sem_tools.study.shifted import blocks_for, shifted_scores
 from sem_tools.study.study import Study
 from sem_tools.study.trial import Trial
+from sem_tools.tables.columns import listed
 from sem_tools.tables.splits import Fold
 from sem_tools.wording import plain, signed
 
@@ -37,6 +43,33 @@ class Control(BaseModel):
     explains_gain: bool
 
 
+class ShiftResult(Shift):
+    """The figures on rows that the split does not stand for. With too few such rows, none."""
+
+    rows: int = 0
+    baseline: float | None = None
+    result: float | None = None
+    gain: Gain | None = None
+    never_met: bool = False
+
+    @property
+    def harms(self) -> bool:
+        return self.gain is not None and self.gain.high < 0 and not self.never_met
+
+    def sentence(self, metric: str) -> str:
+        if self.gain is None or self.baseline is None or self.result is None:
+            return f"There are too few held-out {self.whom} to say how they fare."
+        gain, outcome = self.gain, "no clear change"
+        if gain.low > 0 or gain.high < 0:
+            outcome = "a gain" if gain.low > 0 else "a loss"
+        return (
+            f"For {self.whom} it is {outcome}: {metric} {plain(self.baseline)} -> "
+            f"{plain(self.result)} on {self.rows:,} rows, gain {signed(gain.value)} "
+            f"({signed(gain.low)} to {signed(gain.high)})."
+            + (" You have said that you will never meet them." if self.never_met else "")
+        )
+
+
 class Verdict(BaseModel):
     """Scores carry the metric's usual sign; in `gain`, positive is always better."""
 
@@ -54,6 +87,17 @@ class Verdict(BaseModel):
     judged_rows: int
     look: int | None
     """Which look at this table it was. Judging no program at all is not one."""
+    holds_for: str | None = None
+    """The rows that the main figures stand for. Verdicts stored by 0.2.0 do not say."""
+    shifts: list[ShiftResult] = []
+
+    def given(self, never_new: Sequence[str]) -> "Verdict":
+        """The verdict, for a user who will never meet new values in these columns."""
+        shifts = [s.model_copy(update={"never_met": s.column in never_new}) for s in self.shifts]
+        verdict = "better" if self.gain.low > 0 and self.beats_constant else "no_clear_gain"
+        if self.gain.high < 0 or any(shift.harms for shift in shifts):
+            verdict = "worse"
+        return self.model_copy(update={"verdict": verdict, "shifts": shifts})
 
     def sentences(self) -> list[str]:
         where = "sealed rows" if self.judged_by == "sealed_rows" else "rows, in outer folds"
@@ -65,16 +109,15 @@ class Verdict(BaseModel):
         else:
             gain, share = self.gain, self.error_removed
             lines = [
-                {
-                    "better": "Better: the gain holds on rows that the search never saw.",
-                    "no_clear_gain": "No clear gain: the best candidate is unproven.",
-                    "worse": "Worse: the candidate does harm, so the export leaves the input as it is.",
-                }[self.verdict],
+                self._headline(),
                 f"{self.metric} {plain(self.baseline)} -> {plain(self.result)} on {self.judged_rows:,} "
                 f"{where}: gain {signed(gain.value)} ({100 * self.confidence:.4g}% interval "
                 f"{signed(gain.low)} to {signed(gain.high)})"
                 + ("." if share is None else f", {share:+.1%} of the error removed."),
             ]
+            if self.holds_for:
+                lines.append(f"That figure is for {self.holds_for}.")
+            lines += [shift.sentence(self.metric) for shift in self.shifts]
             if gain.low > 0 and not self.beats_constant:
                 lines.append(f"It is not clearly better than a constant ({plain(self.constant)}).")
             if self.look > 1:
@@ -87,6 +130,24 @@ class Verdict(BaseModel):
                 lines[-1] += " So a simpler model gets most of this gain too."
         return lines
 
+    def _headline(self) -> str:
+        harmed = [shift for shift in self.shifts if shift.harms]
+        if self.verdict == "better":
+            return "Better: the gain holds on rows that the search never saw."
+        if harmed and self.gain.high >= 0:
+            return (
+                f"Worse for {' and '.join(shift.whom for shift in harmed)}, so the export leaves "
+                "the input as it is. If you will never meet such rows, define the problem again "
+                f"with never_new={[shift.column for shift in harmed]}."
+            )
+        if self.verdict == "worse":
+            return "Worse: the candidate does harm, so the export leaves the input as it is."
+        if self.gain.value <= 0:
+            return (
+                "No clear gain: the best candidate scored no better, so its features are left out."
+            )
+        return "No clear gain: the best candidate is unproven."
+
     def _repr_html_(self) -> str:
         headline, *rest = self.sentences()
         return card(headline, rest)
@@ -97,77 +158,136 @@ def judge(
 ) -> Verdict:
     """The verdict on `trial`. With outer folds, `search` repeats what found it, on given rows."""
     study.data.goal  # noqa: B018 (raises if there is no target)
+    if trial.error:
+        raise InputError(f"Trial {trial.id} failed when it was submitted; choose one that ran.")
     with study.working(progress) as progress:
         if stored := stored_verdict(study, trial):
             return stored
-        evaluator, stages = _held_out(study), study.stages(trial.programs)
-        folds = range(len(evaluator.folds))
-        repeat = search if stages and study.problem.judged_by == "outer_folds" else None
-        if stages and study.problem.judged_by == "outer_folds" and search is None:
+        stages, is_outer = study.stages(trial.programs), study.problem.judged_by == "outer_folds"
+        if search is None and not any(ran.programs for ran in study.ranked()):
+            raise InputError("No program has run in this study, so there is nothing to judge.")
+        if stages and is_outer and search is None:
             raise InputError("A study that searched every row can be judged by `improve` alone.")
+        repeat = search if stages and is_outer else None
         progress.say(
             "Repeating the search in outer folds" if repeat else "Judging on held-out rows"
         )
-
-        def score(task: tuple[int, bool]) -> Score:
-            fold, with_programs = task
-            if not with_programs:
-                return evaluator.baseline(fold).score
-            return evaluator.run(
-                repeat(evaluator.folds[fold].train) if repeat else stages, fold
-            ).score
-
-        try:
-            scores = side_by_side(score, [(f, with_) for with_ in (True, False) for f in folds])
-        except ProgramError as error:
-            # The error's own text could quote a sealed row.
-            raise ProgramError(
-                f"Trial {trial.id} failed on the sealed rows: {error.without_data}. Make it cope "
-                "with unseen categories, missing values and extremes, then submit it again."
-            ) from None
+        evaluator = _held_out(study)
+        folds = range(len(evaluator.folds))
+        with _on_sealed_rows(trial):
+            chains = side_by_side(lambda f: repeat(f.train) if repeat else stages, evaluator.folds)
+            tasks = [*zip(chains, folds, strict=True), *(([], fold) for fold in folds)]
+            scores = side_by_side(lambda task: evaluator.run(*task).score, tasks)
+            shifts = [
+                _under(study, shift, evaluator, chains, progress)
+                for shift in (study.shifts() if stages else ())
+            ]
         result, baseline = Score.joined(scores[: len(folds)]), Score.joined(scores[len(folds) :])
         constant = Score.joined([evaluator.constant(fold) for fold in folds])
         control = control_score(evaluator)
-        return _record(
-            study, trial, lambda look: _decide(evaluator, look, result, baseline, constant, control)
-        )
+        facts = {"holds_for": _holds_for(study), "shifts": shifts}
+
+        def decide(look: int | None) -> Verdict:
+            verdict = _decide(evaluator, look, result, baseline, constant, control)
+            return verdict.model_copy(update=facts).given(study.problem.never_new)
+
+        return _record(study, trial, decide)
+
+
+@contextmanager
+def _on_sealed_rows(trial: Trial) -> Iterator[None]:
+    """A program's own error could quote a sealed row."""
+    try:
+        yield
+    except ProgramError as error:
+        advice = "Make it cope with unseen categories, missing values and extremes, then submit it."
+        if isinstance(error.__cause__, SandboxTimeout | OutOfMemory | LimitExceeded):
+            advice = (
+                "The verdict fits on more rows than a fold has; make it leaner, then submit it."
+            )
+        elif isinstance(error.__cause__, SandboxCrash):
+            advice = "Its process was ended, perhaps from outside. No look was spent, so ask again."
+        raise ProgramError(
+            f"Trial {trial.id} failed on the sealed rows: {error.without_data}. {advice}"
+        ) from None
+
+
+def _under(
+    study: Study,
+    shift: Shift,
+    evaluator: Evaluator,
+    chains: Sequence[Sequence[Stage]],
+    progress: Progress,
+) -> ShiftResult:
+    progress.say(f"Measuring on {shift.whom}")
+    if not (measured := shifted_scores(study, shift, evaluator.folds, chains)):
+        return ShiftResult(**dict(shift))
+    (result, baseline, rows), shown = measured, study.data.goal.metric.shown
+    return ShiftResult(
+        **dict(shift),
+        rows=rows,
+        baseline=shown(baseline.value),
+        result=shown(result.value),
+        gain=result.gain_over(baseline),
+    )
+
+
+def _holds_for(study: Study) -> str:
+    problem = study.problem
+    if study.data.splitter.given:
+        return "the rows that the last split of your `cv` holds out"
+    if problem.time:
+        return f"rows with a later {problem.time!r}"
+    if keys := [problem.group] if problem.group else problem.together:
+        return f"rows with a new {listed(keys)}"
+    if same := [shift.column for shift in study.shifts()]:
+        return f"other rows from the same {listed(same)} as the table's"
+    return "other rows like the table's, drawn at random"
 
 
 def stored_verdict(study: Study, trial: Trial) -> Verdict | None:
     query = "SELECT record FROM looks WHERE root = ? AND key = ?"
     stored = study.store.first(query, study.data.table.record.root, _look_key(study, trial))
-    return stored and Verdict.model_validate_json(stored)
+    return stored and Verdict.model_validate_json(stored).given(study.problem.never_new)
 
 
 def _look_key(study: Study, trial: Trial) -> str:
-    problem = study.problem.model_dump(exclude={"description", "column_notes", "seed", "folds"})
-    return digest(problem, [stage.program.digest for stage in study.stages(trial.programs)])
+    # A field that came after 0.2.0 counts only when set, so that earlier verdicts are found.
+    unset = {name for name in ("together", "has_copies") if not getattr(study.problem, name)}
+    idle = {"description", "column_notes", "seed", "folds", "never_new", *unset}
+    programs = [stage.program.digest for stage in study.stages(trial.programs)]
+    return digest(study.problem.model_dump(exclude=idle), programs)
 
 
 def _held_out(study: Study) -> Evaluator:
     data = study.data
     if study.problem.judged_by == "outer_folds":
-        folds = data.layout.folds(study.training_rows, OUTER_FOLDS, OUTER_SEED)
+        folds = data.splitter.folds(study.training_rows, OUTER_FOLDS, OUTER_SEED)
         return study.evaluator_for(folds)
-    rows = np.flatnonzero(study.sealed & data.usable & ~study.seals.opened())
+    known = study.seals.opened()
+    known[study.training_rows] = True
+    rows = np.flatnonzero(study.sealed & data.usable & ~np.isin(data.copies, data.copies[known]))
     if len(rows) < MIN_JUDGED_ROWS:
         raise InputError(
             f"Only {len(rows)} sealed rows of this table were never shown to an author, "
             "which is too few for a verdict; fresh rows are needed."
         )
-    return study.evaluator_for([Fold(study.training_rows, rows)])
+    folds = [Fold(study.training_rows, rows)]
+    return study.evaluator_for(folds, blocks_for(study, folds, data.splitter))
 
 
 def _record(study: Study, trial: Trial, decide: Callable[[int | None], Verdict]) -> Verdict:
-    root = study.data.table.record.root
+    """Looks at the same rows count together, however they were sorted or saved."""
+    root, content = study.data.table.record.root, study.seals.content(str(study.problem.target))
     with study.store.transaction() as db:
         if stored := stored_verdict(study, trial):
             return stored
-        query = "SELECT count(json_extract(record, '$.look')) FROM looks WHERE root = ?"
-        (earlier,) = db.execute(query, [root]).fetchone()
+        query = """SELECT count(json_extract(record, '$.look')) FROM looks
+                   WHERE root = ? OR json_extract(record, '$.content') = ?"""
+        (earlier,) = db.execute(query, [root, content]).fetchone()
         verdict = decide(earlier + 1 if trial.programs else None)
-        values = [root, _look_key(study, trial), verdict.model_dump_json()]
-        db.execute("INSERT INTO looks VALUES (?, ?, ?)", values)
+        record = json.dumps({**verdict.model_dump(), "content": content})
+        db.execute("INSERT INTO looks VALUES (?, ?, ?)", [root, _look_key(study, trial), record])
     return verdict
 
 
@@ -189,9 +309,8 @@ def _decide(
     widen = OUTER_WIDENING if judged_by == "outer_folds" else 1.0
     gain = result.gain_over(baseline, alpha, widen)
     beats_constant = result.gain_over(constant, alpha, widen).low > 0
-    better = gain.low > 0 and beats_constant
     return Verdict(
-        verdict="better" if better else "worse" if gain.high < 0 else "no_clear_gain",
+        verdict="no_clear_gain",  # Until `given` has weighed the figures.
         metric=metric.name,
         baseline=metric.shown(baseline.value),
         result=metric.shown(result.value),

@@ -5,22 +5,24 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from sem_tools.programs.jobs import history_as_of
+from sem_tools.tables.seals import Seals
 
 if TYPE_CHECKING:
     from sem_tools.study.study import Study
 
 
 def visible_side_tables(study: "Study") -> dict[str, pd.DataFrame]:
-    """History is cut where the sealed period starts, as what follows can hold its labels."""
-    data = study.data
-    return {
-        name: history_as_of(
-            table, data.clocks[name], data.X[study.problem.time][study.sealed].min()
-        )
-        if name in data.clocks
-        else table
-        for name, table in data.tables.items()
-    }
+    """Without rows that have yet to judge a study, and what history has from the sealed period."""
+    data, visible = study.data, {}
+    for name, table in data.side_tables.items():
+        seals = Seals(study.store, table)
+        frame = data.tables[name][~seals.judging()]
+        if name in data.clocks:
+            start = data.X[study.problem.time][study.sealed].min()
+            frame = history_as_of(frame, data.clocks[name], start)
+        seals.open(table.frame.index.isin(frame.index))
+        visible[name] = frame
+    return visible
 
 
 def visible_tables(study: "Study") -> dict[str, pd.DataFrame]:

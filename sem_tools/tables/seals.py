@@ -1,59 +1,151 @@
 """Which rows of a table are kept for verdicts, and which an author has been shown.
 
 A table has one seal for each way of splitting it, fixed on first use and independent of any seed,
-so that a new study cannot reshuffle rows into view. A row that was ever shown judges nothing.
+so that a new study cannot reshuffle rows into view. A row that was ever shown judges nothing,
+whichever of the workspace's tables showed it.
 """
 
 import json
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property
 
 import numpy as np
 
+from sem_tools.caching import Memo
+from sem_tools.errors import InputError
+from sem_tools.programs.runtime import copy_groups
 from sem_tools.store import Store
-from sem_tools.tables.splits import Layout
+from sem_tools.tables.catalog import TableCatalog
+from sem_tools.tables.overlap import (
+    Hashes,
+    Sketch,
+    cell_hashes,
+    content_digest,
+    partner_columns,
+    shared_rows,
+    sketch,
+)
+from sem_tools.tables.splits import Splitter
 from sem_tools.tables.table import Table
 
 SEALED_ONE_IN = 4
 SEAL_SEED = 20270101
+AT_RANDOM = {"group": None}
+
+_overlaps: Memo[np.ndarray | None] = Memo(256)
 
 
 class Seals:
     def __init__(self, store: Store, table: Table) -> None:
-        self._store, self._root, self._rows = store, table.record.root, len(table.frame)
+        self._store, self._table = store, table
+        self._root, self._rows = table.record.root, len(table.frame)
+        self._catalog = TableCatalog(store, store.path.with_name("tables"), schema_only=False)
 
-    def sealed(self, layout: Layout, group: str | None, time: str | None) -> np.ndarray:
-        """The mask of rows held back under this split."""
-        split = json.dumps({"time": time} if time else {"group": group})
-        query = "SELECT mask FROM seals WHERE root = ? AND split = ?"
-        if self._store.first(query, self._root, split) is None:
-            parts = layout.parts(np.arange(self._rows), SEALED_ONE_IN, SEAL_SEED)
-            mask = _pack(parts == parts.max(initial=0))
+    def sealed(self, splitter: Splitter, split: dict[str, object]) -> np.ndarray:
+        """The mask of rows held back under the split with this description."""
+        name, query = json.dumps(split), "SELECT mask FROM seals WHERE root = ? AND split = ?"
+        if self._store.first(query, self._root, name) is None:
+            mask = _pack(self._drawn(splitter))
             self._store.write(
-                "INSERT OR IGNORE INTO seals VALUES (?, ?, ?)", self._root, split, mask
+                "INSERT OR IGNORE INTO seals VALUES (?, ?, ?)", self._root, name, mask
             )
-        return self._unpack(self._store.first(query, self._root, split))
+        return _unpack(self._store.first(query, self._root, name), np.arange(self._rows))
 
     def opened(self) -> np.ndarray:
-        return self._unpack(self._store.first("SELECT mask FROM opened WHERE root = ?", self._root))
+        shown = np.zeros(self._rows, dtype=bool)
+        for root, places in self._relatives():
+            shown |= _unpack(
+                self._store.first("SELECT mask FROM opened WHERE root = ?", root), places
+            )
+        return shown
 
     def open(self, mask: np.ndarray) -> None:
         with self._store.transaction() as db:
             stored = db.execute("SELECT mask FROM opened WHERE root = ?", [self._root]).fetchone()
-            merged = mask | self._unpack(stored and stored[0])
+            merged = mask | _unpack(stored and stored[0], np.arange(self._rows))
             db.execute("INSERT OR REPLACE INTO opened VALUES (?, ?)", [self._root, _pack(merged)])
 
     def open_unsealed(self) -> np.ndarray:
         """Open and return the rows that can be shown without spoiling any seal of the table."""
-        stored = self._store.column("SELECT mask FROM seals WHERE root = ?", self._root)
-        seals = [self._unpack(mask) for mask in stored] or [self.sealed(Layout(), None, None)]
-        visible = self.opened() | ~np.any(seals, axis=0)
+        if not np.any([places >= 0 for _, _, places in self._seals()], axis=0).all():
+            self.sealed(Splitter(units=copy_groups(self._table.frame)), AT_RANDOM)
+        visible = self.opened() | ~np.any([mask for _, mask, _ in self._seals()], axis=0)
         self.open(visible)
         return visible
 
-    def _unpack(self, packed: bytes | None) -> np.ndarray:
-        if packed is None:
-            return np.zeros(self._rows, dtype=bool)
-        return np.unpackbits(np.frombuffer(packed, np.uint8), count=self._rows).astype(bool)
+    def judging(self) -> np.ndarray:
+        """The rows that a study with a target, of this table or another, still has to judge on."""
+        query = """SELECT json_extract(record, '$.root') FROM studies JOIN tables
+                   ON tables.id = json_extract(problem, '$.table')
+                   WHERE json_extract(problem, '$.target') IS NOT NULL"""
+        roots, kept = set(self._store.column(query)), np.zeros(self._rows, dtype=bool)
+        for _, mask, _ in self._seals(roots):
+            kept |= mask
+        return kept & ~self.opened()
+
+    def content(self, label: str) -> str:
+        return content_digest(self._hashes, self._table.frame[label])
+
+    def _drawn(self, splitter: Splitter) -> np.ndarray:
+        mask = splitter.held_back(self._rows, SEALED_ONE_IN, SEAL_SEED)
+        if not splitter.is_random:
+            return mask
+        # Rows that are under a random seal already keep their side, as far as their group can.
+        for split, earlier, places in reversed(list(self._seals())):
+            if "group" in split:
+                mask = np.where(places >= 0, earlier, mask)
+        units = splitter.units if splitter.groups is None else splitter.groups
+        if units is None:
+            return mask
+        _, firsts, units = np.unique(units, return_index=True, return_inverse=True)
+        kept = mask[firsts][units]
+        is_usable = 0.5 < SEALED_ONE_IN * kept[firsts].mean() < 1.5
+        return kept if is_usable else splitter.held_back(self._rows, SEALED_ONE_IN, SEAL_SEED)
+
+    def _seals(
+        self, roots: set[str] | None = None
+    ) -> Iterator[tuple[dict[str, object], np.ndarray, np.ndarray]]:
+        """Each seal that covers rows of this table: its split, its mask and the rows' places."""
+        query = "SELECT json_array(json(split), hex(mask)) FROM seals WHERE root = ? ORDER BY rowid"
+        for root, places in self._relatives():
+            if roots is None or root in roots:
+                for split, mask in map(json.loads, self._store.column(query, root)):
+                    yield split, _unpack(bytes.fromhex(mask), places), places
+
+    def _relatives(self) -> Iterator[tuple[str, np.ndarray]]:
+        """This table and those that share rows with it, with each row's place there."""
+        yield self._root, np.arange(self._rows)
+        for root in self._store.column("SELECT root FROM seals UNION SELECT root FROM opened"):
+            if root != self._root:
+                with suppress(InputError):  # No copy of that table was kept.
+                    places = _overlaps.get((self._table.id, root), lambda: self._places_in(root))  # noqa: B023
+                    if places is not None:
+                        yield root, places
+
+    def _places_in(self, root: str) -> np.ndarray | None:
+        query = "SELECT record FROM facts WHERE study = ? AND name = 'sketch'"
+        if (stored := self._store.first(query, root)) is None:
+            stored = json.dumps(sketch(cell_hashes(self._catalog.get(root).frame)))
+            self._store.write("REPLACE INTO facts VALUES (?, 'sketch', ?)", root, stored)
+        if not (partners := partner_columns(self._sketch, json.loads(stored))):
+            return None
+        return shared_rows(self._hashes, cell_hashes(self._catalog.get(root).frame), partners)
+
+    @cached_property
+    def _hashes(self) -> Hashes:
+        return cell_hashes(self._table.frame)
+
+    @cached_property
+    def _sketch(self) -> Sketch:
+        return sketch(self._hashes)
 
 
 def _pack(mask: np.ndarray) -> bytes:
     return np.packbits(mask).tobytes()
+
+
+def _unpack(packed: bytes | None, places: np.ndarray) -> np.ndarray:
+    if packed is None:
+        return np.zeros(len(places), dtype=bool)
+    return np.unpackbits(np.frombuffer(packed, np.uint8))[places].astype(bool) & (places >= 0)

@@ -1,24 +1,29 @@
 """Cuts rows into parts that keep classes balanced, groups whole and time in order."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 
-@dataclass(frozen=True)
-class Fold:
+class Fold(NamedTuple):
     train: np.ndarray
     valid: np.ndarray
 
 
 @dataclass(frozen=True)
-class Layout:
+class Splitter:
     """Integer codes, one per row of a table. Time outranks groups, and groups outrank classes."""
 
     classes: np.ndarray | None = None
     groups: np.ndarray | None = None
     times: np.ndarray | None = None
+    units: np.ndarray | None = None
+    """Shared by rows that must not be parted, such as copies. Unlike groups, they are stratified."""
+    given: Sequence[Fold] = ()
+    """The user's own folds. The last one judges, and the search has the others."""
 
     def parts(self, rows: np.ndarray, count: int, seed: int) -> np.ndarray:
         """A part number below `count` for each of `rows`; by time, later rows get higher ones."""
@@ -29,17 +34,33 @@ class Layout:
         if self.groups is not None:
             distinct, codes = np.unique(self.groups[rows], return_inverse=True)
             return generator.permutation(len(distinct))[codes] % count
-        order = generator.permutation(len(rows))
+        units = np.arange(len(rows)) if self.units is None else self.units[rows]
+        _, firsts, units = np.unique(units, return_index=True, return_inverse=True)
+        order = generator.permutation(len(firsts))
         if self.classes is not None:
-            order = order[np.argsort(self.classes[rows][order], kind="stable")]
-        return np.argsort(order) % count
+            order = order[np.argsort(self.classes[rows][firsts][order], kind="stable")]
+        return np.argsort(order)[units] % count
 
     def folds(self, rows: np.ndarray, count: int, seed: int) -> list[Fold]:
+        if self.given:
+            cut = (Fold(*(np.intersect1d(side, rows) for side in f)) for f in self.given[:-1])
+            return [fold for fold in cut if len(fold.train) and len(fold.valid)]
         if self.times is not None:
             parts = self.parts(rows, count + 1, seed)
             return [Fold(rows[parts < part], rows[parts == part]) for part in np.unique(parts)[1:]]
         parts = self.parts(rows, count, seed)
         return [Fold(rows[parts != part], rows[parts == part]) for part in np.unique(parts)]
+
+    def held_back(self, rows: int, one_in: int, seed: int) -> np.ndarray:
+        """The mask of a table's rows that are to judge."""
+        if self.given:
+            return np.isin(np.arange(rows), self.given[-1].valid)
+        parts = self.parts(np.arange(rows), one_in, seed)
+        return parts == parts.max(initial=0)
+
+    @property
+    def is_random(self) -> bool:
+        return self.times is None and not self.given
 
 
 def codes(column: pd.Series) -> np.ndarray:

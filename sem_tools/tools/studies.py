@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import BaseModel, Field
 
-from sem_tools.problem import Problem, SideTable, Task
+from sem_tools.problem import NEVER_NEW, Problem, SideTable, Task
 from sem_tools.tools.feedback import Trials, report_trials
 from sem_tools.tools.tool import REPLY_CHARACTERS, Call, tool
 
@@ -59,6 +59,7 @@ def define_problem(
     exclude: Annotated[list[str], Field(description="Columns unknown at prediction time")] = [],  # noqa: B006
     group: Annotated[str | None, Field(description="Rows sharing this stay on one side")] = None,
     time: Annotated[str | None, Field(description="Validate on later rows")] = None,
+    never_new: Annotated[list[str], Field(description=NEVER_NEW)] = [],  # noqa: B006
     weight: str | None = None,
     side_tables: dict[str, SideTable] = {},  # noqa: B006
     column_notes: dict[str, str] = {},  # noqa: B006

@@ -11,7 +11,7 @@ from support import PRODUCT, churn, feature, study_of
 from sem_tools.programs.program import Program
 from sem_tools.scoring.metrics import Prediction, choose_metric
 from sem_tools.study.verdict import judge
-from sem_tools.tables.splits import Layout
+from sem_tools.tables.splits import Splitter
 
 seeds = st.integers(0, 2**30)
 
@@ -47,11 +47,11 @@ def test_scores_match_scikit_learn(seed, classes):
 @given(seeds, st.integers(2, 6))
 def test_folds_keep_groups_whole_time_in_order_and_classes_even(seed, count):
     units, rows = np.random.default_rng(seed).integers(0, 20, 200), np.arange(10, 200)
-    for fold in Layout(groups=units).folds(rows, count, seed):
+    for fold in Splitter(groups=units).folds(rows, count, seed):
         assert not set(units[fold.train]) & set(units[fold.valid])
-    for fold in Layout(times=units).folds(rows, count, seed):
+    for fold in Splitter(times=units).folds(rows, count, seed):
         assert units[fold.train].max() < units[fold.valid].min()
-    folds = Layout(classes=units % 2).folds(rows, count, seed)
+    folds = Splitter(classes=units % 2).folds(rows, count, seed)
     assert sorted(np.concatenate([fold.valid for fold in folds])) == list(rows)
     assert np.ptp([(units[fold.valid] % 2).sum() for fold in folds]) <= 1
 

@@ -42,7 +42,7 @@ def indicators_of(study: "Study", trial: "Trial", parent: "Trial") -> Indicators
     every = slice(None, None, -(-len(rows) // MAX_ROWS))
     df, rows = pd.concat([part.valid for part in parts], ignore_index=True)[every], rows[every]
     added = [name for name in parts[0].reasons if name not in parent.features]
-    goals, times = target_columns(study, rows), study.data.layout.times
+    goals, times = target_columns(study, rows), study.data.splitter.times
     regression = study.data.goal.target.task == "regression"
     sides = goals > np.median(goals) if regression else goals > 0
     later = None if times is None else times[rows] > np.median(times[rows])

@@ -12,7 +12,7 @@ from sem_graphs.surges.rows import ENTITY, Rows
 from sem_tools.scoring.evaluator import BUCKETS, TIME_BUCKETS
 from sem_tools.scoring.intervals import SEARCH_ALPHA, Gain, Score
 from sem_tools.scoring.metrics import Prediction, choose_metric
-from sem_tools.tables.splits import Layout, codes
+from sem_tools.tables.splits import Splitter, codes
 
 SEARCHED, PLAIN, COUNTS, PERSISTENCE = "searched", "plain", "todays_counts", "persistence"
 TITLES = {
@@ -68,8 +68,8 @@ class Scorer:
         self.judged, self.y, self.period = judged, rows.labels[judged], rows.period[judged]
         everyone = np.arange(len(self.y))
         splits = (
-            Layout(groups=codes(rows.frame[ENTITY][judged])).parts(everyone, BUCKETS, 0),
-            Layout(times=self.period).parts(everyone, TIME_BUCKETS, 0),
+            Splitter(groups=codes(rows.frame[ENTITY][judged])).parts(everyone, BUCKETS, 0),
+            Splitter(times=self.period).parts(everyone, TIME_BUCKETS, 0),
         )
         most = max(len(set(split)) for split in splits)
         self.splits = [split for split in splits if len(set(split)) >= min(MIN_BUCKETS, most) > 1]

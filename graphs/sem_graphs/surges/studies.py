@@ -13,7 +13,7 @@ from sem_tools.scoring.dataset import MIN_MOMENTS
 from sem_tools.study.study import Study
 from sem_tools.study.trial import Trial
 from sem_tools.tables.seals import SEALED_ONE_IN
-from sem_tools.tables.splits import Layout
+from sem_tools.tables.splits import Splitter
 from sem_tools.workspace import Workspace
 
 MOST_FOLDS = 4
@@ -42,7 +42,7 @@ def study_of(rows: Rows, workspace: Workspace) -> Study:
 
 def _folds(rows: Rows) -> int:
     """The most folds that each have rows with a surge and without."""
-    y, layout = rows.labels[rows.labelled], Layout(times=rows.period[rows.labelled])
+    y, splitter = rows.labels[rows.labelled], Splitter(times=rows.period[rows.labelled])
     usage, periods = rows.log.usage, len(set(rows.period[rows.labelled]))
     if periods < MIN_MOMENTS:
         raise InputError(
@@ -50,10 +50,10 @@ def _folds(rows: Rows) -> int:
             f"{MIN_MOMENTS}: {MIN_MOMENTS + usage.window} whole {usage.period}s of log. Use a "
             "longer log, a shorter `period` or a smaller `window`."
         )
-    parts = layout.parts(np.arange(len(y)), SEALED_ONE_IN, 0)
+    parts = splitter.parts(np.arange(len(y)), SEALED_ONE_IN, 0)
     searched = np.flatnonzero(parts < parts.max())
     for count in range(MOST_FOLDS, 1, -1):
-        folds = layout.folds(searched, count, 0)
+        folds = splitter.folds(searched, count, 0)
         if len(folds) > 1 and all(np.ptp(y[fold.train]) * np.ptp(y[fold.valid]) for fold in folds):
             return count
     raise InputError(
