@@ -17,7 +17,9 @@ class SideTable(BaseModel):
 
     table: str
     on: dict[str, str] = Field({}, description="Key columns with their partners here, for improve")
-    time: str | None = Field(None, description="Column with the time at which a row appears")
+    time: str | None = Field(
+        None, description="Column with the time at which a row appears; '' for none"
+    )
     known_at: dict[str, str] = Field(
         {}, description="Columns known only later, each with the column that says when"
     )

@@ -44,7 +44,7 @@ class Result:
             return study.trial(BASELINE)
         if self.verdict == "better":
             return trial
-        while self.evidence.gain.value <= 0 and not self._only_mends(trial):
+        while self.evidence.gain.value < 0 and not self._only_mends(trial):
             trial = study.trial(trial.parent or BASELINE)
         worth = trial.diagnostics.contributions if trial.diagnostics else {}
         losers = [name for name in worth if worth[name] < 0 and name not in study.data.X]

@@ -13,6 +13,7 @@ from sem_tools.problem import Problem, SideTable
 from sem_tools.programs.chain import Setup
 from sem_tools.programs.program import Program
 from sem_tools.programs.runtime import Training, copy_groups
+from sem_tools.scoring.dated_sides import with_history_declared
 from sem_tools.scoring.entities import Entities, entity_codes
 from sem_tools.scoring.inputs import history_clocks, read_inputs, setup_for
 from sem_tools.scoring.metrics import Metric, choose_metric
@@ -104,6 +105,8 @@ def bind(
     table, objects = load(problem.table), objects or {}
     problem = _with_exact_names(problem, table, load)
     sides = {name: load(side.table) for name, side in problem.side_tables.items()}
+    if is_new and problem.target:
+        problem = with_history_declared(problem, table, sides)
     frame, (X, tables, setup) = table.frame, read_inputs(problem, table, sides)
     splitter, everything = _splitter(X, problem), setup.training(X, None)
     if problem.target is None:

@@ -55,7 +55,7 @@ class Optimizer:
         steering = (settings.policy, settings.seconds_cost, list(study.records.operators()))
         self.name = digest(model_name(model), steering, length=8)
         self.stopped_by = "steps"
-        self._last_problem = "Its budget was spent before it could write one."
+        self._last_problem = ""
         self._started = time.monotonic()
         self._pool = ThreadPoolExecutor(2 * ROUND_STEPS)
 
@@ -70,7 +70,7 @@ class Optimizer:
                     ahead = []
                 current, ahead = ahead, self._start_round(first, ahead)
                 self._score(current)
-        if not any(trial.programs for trial in self.study.ranked()):
+        if self._last_problem and not any(trial.programs for trial in self.study.ranked()):
             raise AuthorError(f"No program of {model_name(self.model)} ran. {self._last_problem}")
         return self.stopped_by
 

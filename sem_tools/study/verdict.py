@@ -142,10 +142,8 @@ class Verdict(BaseModel):
             )
         if self.verdict == "worse":
             return "Worse: the candidate does harm, so the export leaves the input as it is."
-        if self.gain.value <= 0:
-            return (
-                "No clear gain: the best candidate scored no better, so its features are left out."
-            )
+        if self.gain.value < 0:
+            return "No clear gain: the best candidate scored a loss, so its features are left out."
         return "No clear gain: the best candidate is unproven."
 
     def _repr_html_(self) -> str:

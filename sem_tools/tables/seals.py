@@ -31,7 +31,7 @@ from sem_tools.tables.table import Table
 
 SEALED_ONE_IN = 4
 SEAL_SEED = 20270101
-AT_RANDOM = {"group": None}
+AT_RANDOM: dict[str, object] = {"group": None}
 
 _overlaps: Memo[np.ndarray | None] = Memo(256)
 

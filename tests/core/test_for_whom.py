@@ -161,6 +161,23 @@ class TestShifts:
         assert judge(study, study.tell([PRODUCT])[0]).verdict == "better"
 
 
+class TestDatedSideTables:
+    def define(self, workspace, side=(), **problem):
+        days = pd.Timestamp("2024-01-01") + pd.to_timedelta(np.arange(600), "D")
+        frame = churn(600).assign(day=days, who=lambda df: df["id"] % 50)
+        orders = pd.DataFrame({"who": np.arange(600) % 50, "placed": days + pd.Timedelta("3D")})
+        sides = {"orders": {"table": workspace.load(orders).id, "on": {"who": "who"}, **dict(side)}}
+        return study_of(workspace, frame, side_tables=sides, **problem)
+
+    def test_events_are_history_unasked(self, workspace):
+        assert self.define(workspace, time="day").data.clocks["orders"]["time"] == "placed"
+
+    def test_with_no_time_to_serve_them_at_they_are_refused(self, workspace):
+        with pytest.raises(InputError, match="events from after the rows"):
+            self.define(workspace)
+        assert self.define(workspace, {"time": ""}).data.clocks == {}
+
+
 class TestOwnSplitter:
     def define(self, workspace, cv, frame=None, **problem):
         table = workspace.load(churn(600) if frame is None else frame).id

@@ -121,7 +121,7 @@ def backtest(
     verdict: Verdict = "nothing_found"
     if gain:
         verdict = "better" if gain.low > 0 else "worse" if gain.high < 0 else "no_clear_gain"
-    used = SEARCHED if verdict in ("better", "no_clear_gain") else PLAIN
+    used = SEARCHED if gain and gain.value >= 0 else PLAIN
     tops = [k for k in TOP if k == 1 or k < np.bincount(scorer.period).max()]
     methods = {
         name: Method(

@@ -67,7 +67,7 @@ class Run:
                 "An author has looked at rows of the raw log, from the backtest's periods too. "
                 "If that shaped a feature, its gain is overstated."
             )
-        if test and test.verdict == "worse":
+        if test and test.gain and test.gain.value < 0:
             trial = study.trial(BASELINE)
         forecast, notes = made[SEARCHED if trial.programs else PLAIN], [*rows.log.notes, *notes]
         return Outlook(rows, study, trial, forecast, test, self.review, self._memory(trial), notes)

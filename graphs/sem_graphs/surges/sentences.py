@@ -34,6 +34,8 @@ def backtest_sentences(test: Backtest | None, period: str) -> list[str]:
         ]
     own, gain = test.methods[test.used], test.gain
     size = f": AUC {spanned(gain, test.confidence)}" if gain else ""
+    if gain and test.verdict == "no_clear_gain" and gain.value < 0:
+        size += ". That is a loss, so the warnings use the plain ones"
     precision = ", ".join(f"{share.value:.0%} of the top {k}" for k, share in own.precision.items())
     rivals = [
         f"{_standing(method.lead)} {TITLES[name]} ({method.auc.value:.3f})"
