@@ -13,6 +13,8 @@ NUMERAL = r"-?(0|[1-9]\d*)(\.\d+)?"
 
 def touched(before: pd.Series, after: pd.Series) -> np.ndarray:
     """Where a value differs. The same one in another type, as "20" and 20.0 are, does not."""
+    if before.array.equals(after.array):
+        return np.zeros(len(before), dtype=bool)
     pair = [_uncoded(column).reset_index(drop=True) for column in (before, after)]
     if pair[0].dtype == pair[1].dtype:
         return differing(*pair)
@@ -42,7 +44,8 @@ def changed_cells(before: pd.DataFrame, after: pd.DataFrame) -> pd.DataFrame:
     """One row for each changed cell; `row` is `before`'s index."""
     parts = [pd.DataFrame(columns=["row", "column", "before", "after"]).astype({"row": int})]
     for name in before.columns.intersection(after.columns):
-        changed = touched(before[name], after[name])
+        if not (changed := touched(before[name], after[name])).any():
+            continue
         old, new = (plain_text(frame[name][changed]).array for frame in (before, after))
         parts.append(
             pd.DataFrame(

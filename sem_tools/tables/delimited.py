@@ -5,6 +5,7 @@ was, and each lets one stray quote swallow the records after it.
 """
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import groupby, pairwise
 from typing import Self
@@ -19,7 +20,7 @@ from sem_tools.tables.limits import check_width
 SEPARATORS = (b"\t", b";", b"|", b",")  # A tie goes to the first: prose and numbers hold commas.
 NO_SEPARATOR = b"\x1f"  # For one column, whose cells may hold any of the others.
 STAND_INS = b"\xfd\xfe\xff"  # For a separator, CR and LF inside quotes. UTF-8 has no such bytes.
-SAMPLE_BYTES = 2**20
+SAMPLE_BYTES = 2**18
 SAMPLE_LINES = 1000
 CHUNK_LINES = 2**17
 DECLARED = re.compile(rb'(?i)"?sep=([\t -~])"?[\r\n]')
@@ -33,7 +34,7 @@ class Delimited:
     separator: bytes
     newline: bytes
     lines: pa.Array
-    """Each without its `newline`, and with stand-ins inside quotes."""
+    """Each with its ending, and with stand-ins inside quotes."""
 
     @classmethod
     def split(cls, text: bytes) -> Self:
@@ -41,47 +42,65 @@ class Delimited:
         separator = _separator(text[:SAMPLE_BYTES])
         masked = _masked(text, separator)
         newline = b"\r" if b"\r" in masked and b"\n" not in masked else b"\n"
-        lines = pc.split_pattern(pa.array([masked], pa.large_binary()), newline).flatten()
+        ends = np.flatnonzero(np.frombuffer(masked, np.uint8) == ord(newline)) + 1
+        starts = np.concatenate([[0], ends[ends < len(masked)], [len(masked)]])
+        buffers = [None, pa.py_buffer(starts), pa.py_buffer(masked)]
+        lines = pa.Array.from_buffers(pa.large_binary(), len(starts) - 1, buffers)
         split = cls(separator, newline, lines)
         if STAND_INS[2:] in masked:
             split._check_quotes()
         return split
 
-    def fields(self) -> list[pa.ChunkedArray]:
+    def fields(
+        self, read: Callable[[pa.Array], pa.Array] = lambda raw: raw
+    ) -> list[pa.ChunkedArray]:
         """A column for each place, null where a line is too short. The last has the lines' rest."""
         top = pc.count_substring(self.lines[:SAMPLE_LINES], self.separator)
         check_width(width := pc.max(top).as_py() + 1)
         chunks = []
         for start in range(0, len(self.lines), CHUNK_LINES):
-            lines = self.lines[start : start + CHUNK_LINES]
-            if pc.any(crlf := pc.ends_with(lines, b"\r")).as_py():
-                lines = pc.if_else(crlf, pc.binary_slice(lines, 0, -1), lines)
+            lines = _trimmed(self.lines[start : start + CHUNK_LINES], "\r\n")
             split = pc.split_pattern(lines, self.separator, max_splits=width)
             starts, counts = split.offsets.to_numpy()[:-1], np.diff(split.offsets)
             places = (pa.array(starts + place, mask=counts <= place) for place in range(width + 1))
-            chunks.append([split.values.take(place) for place in places])
+            chunks.append([read(split.values.take(place)) for place in places])
         return [pa.chunked_array(column) for column in zip(*chunks, strict=True)]
 
     def grid(self) -> pd.DataFrame:
         """The fields' text, a row for each line."""
-        columns = [self._unquoted(column) for column in self.fields()]
+        columns = self.fields(self._unquoted)
         columns[-1] = pc.ascii_rtrim(columns[-1], self.separator.decode())
-        if DECLARED.match(self.lines[0].as_py() + b"\n"):
+        if DECLARED.match(self.lines[0].as_py()):
             columns = [pa.chunked_array([pa.nulls(1, c.type), *c[1:].chunks]) for c in columns]
         return pd.DataFrame({i: pd.array(c, dtype="str") for i, c in enumerate(columns)})
+
+    def endings(self) -> pa.Array:
+        """What ends each line. The last one may have nothing."""
+        endings = pa.array([b"", self.newline, b"\r\n", b"\r\r\n"], pa.large_binary())
+        return endings.take(
+            sum(np.asarray(pc.ends_with(self.lines, e), int) for e in endings[1:].to_pylist())
+        )
 
     def unmasked(self, text: bytes) -> bytes:
         return text.translate(bytes.maketrans(STAND_INS, self.separator + b"\r\n"))
 
-    def _unquoted(self, fields: pa.ChunkedArray) -> pa.ChunkedArray:
-        if any(b'"' in bytes(chunk.buffers()[2] or b"") for chunk in fields.chunks):
-            bare = pc.ascii_trim(fields.cast(pa.large_string(), safe=False), " ").cast(fields.type)
-            inner = pc.replace_substring(pc.binary_slice(bare, 1, -1), '""', '"')
-            fields = pc.if_else(pc.match_substring_regex(bare, QUOTED), inner, fields)
-            if pc.any(pc.match_substring_regex(fields, b"[%b]" % STAND_INS)).as_py():
-                fields = pc.replace_substring(fields, STAND_INS[1:], b"\n")
-                for stand_in, byte in zip(STAND_INS, self.separator + b"\r\n", strict=True):
-                    fields = pc.replace_substring(fields, bytes([stand_in]), bytes([byte]))
+    def _unquoted(self, fields: pa.Array) -> pa.Array:
+        text = bytes(fields.buffers()[2] or b"")
+        if quotes := text.count(b'"'):
+            bare = _trimmed(fields, " ") if b' "' in text or b'" ' in text else fields
+            inner = pc.binary_slice(bare, 1, -1)
+            quoted = pc.and_(pc.starts_with(bare, '"'), pc.ends_with(bare, '"'))
+            quoted = pc.and_(quoted, pc.greater(pc.binary_length(bare), 1))
+            if quotes != 2 * quoted.true_count:  # Some are doubled, or stray.
+                quoted = pc.match_substring_regex(bare, QUOTED)
+                inner = pc.replace_substring(inner, '""', '"')
+            fields = pc.if_else(quoted, inner, fields)
+            meanings = [b"\n", self.separator, b"\r", b"\n"]
+            for stand_in, byte in zip(
+                [b"\xfe\xff", b"\xfd", b"\xfe", b"\xff"], meanings, strict=True
+            ):
+                if stand_in in text:
+                    fields = pc.replace_substring(fields, stand_in, byte)
         return fields.cast(pa.large_string())
 
     def _check_quotes(self) -> None:
@@ -101,10 +120,20 @@ class Delimited:
                 )
 
 
+def _trimmed(cells: pa.Array, characters: str) -> pa.Array:
+    return pc.ascii_trim(cells.view(pa.large_string()), characters).view(pa.large_binary())
+
+
 def _masked(text: bytes, separator: bytes) -> bytes:
     """With stand-ins inside quotes. A quote that does not close at a field's end is plain text."""
     stand_ins = bytes.maketrans(separator + b"\r\n", STAND_INS)
     ends = re.escape(separator) + b"\r\n"
+    needed = rb'(^|[%b]) ?"([^"%b]|"")*[%b]' % (ends, ends, ends)
+    if (
+        b'"' not in text
+        or not pc.match_substring_regex(pa.scalar(text, pa.large_binary()), needed).as_py()
+    ):
+        return text  # Arrow's search is several times as fast as the one below.
     opening = rb'"(?:(?<![^%b]")|(?<=[%b] "))' % (ends, ends)
     inside = rb'(?:[^"%b]++|"")*+[%b](?:[^"]++|"")*+' % (ends, ends)
     closing = rb'"(?= *(?:[%b]|\Z))' % ends

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from sem_tools.errors import InputError
 from sem_tools.tables.cells import composed
@@ -12,6 +14,7 @@ from sem_tools.tables.margins import TOP_ROWS, notes_among, rows_above_header
 from sem_tools.tables.matching import matches, without_missing_marks
 from sem_tools.tables.numbers import ANY_NUMBER
 
+FIRST_COLUMNS = 100  # Enough to tell a record from a title or a note.
 TOTAL_LABEL = r"(?i:(grand )?totals?|sum|summe|gesamt):?"
 
 
@@ -33,12 +36,12 @@ def find_table(grid: pd.DataFrame, as_text: bool) -> Found:
     tidy = _tidied(grid, as_text)
     if len(tidy) < 2:
         raise InputError("The file has no rows under its header.")
-    grid = grid[tidy.columns]
+    grid = grid[tidy.columns[:FIRST_COLUMNS]]
     grid = grid if len(tidy) == len(grid) else _rows(grid, tidy.index)
     above = rows_above_header(grid)
     header, body = tidy.iloc[above], tidy.iloc[above + 1 :]
     width = int(np.flatnonzero(header.notna())[-1]) + 1
-    is_note = notes_among(grid.iloc[above + 1 :], width)
+    is_note = notes_among(grid.iloc[above + 1 :], min(width, FIRST_COLUMNS))
     body = _rows(body, body.index[~is_note])
     if body.empty:
         raise InputError("The file has no rows under its header.")
@@ -78,11 +81,14 @@ def find_table(grid: pd.DataFrame, as_text: bool) -> Found:
 def _tidied(grid: pd.DataFrame, as_text: bool) -> pd.DataFrame:
     columns, is_filled = {}, np.zeros(len(grid), dtype=bool)
     for place, cells in grid.items():
-        bare = cells if as_text else cells.str.strip()
-        bare = cells if bare.nbytes == cells.nbytes else bare  # Saves a copy.
-        if (filled := np.asarray((bare != "") & bare.notna())).any():
-            is_blank = ~filled & np.asarray(bare.notna())
-            columns[place] = bare.mask(is_blank) if is_blank.any() else bare
+        typed = pa.array(cells.array)
+        bare = typed if as_text else pc.utf8_trim_whitespace(typed)
+        filled = np.asarray(pc.binary_length(bare).fill_null(0)) > 0
+        if filled.any():
+            bare = typed if bare.equals(typed) else bare  # Saves a copy.
+            if filled.sum() + bare.null_count < len(bare):
+                bare = pc.if_else(filled, bare, None)
+            columns[place] = pd.array(bare, dtype="str")
             is_filled |= filled
     return _rows(pd.DataFrame(columns, grid.index), grid.index[is_filled])
 

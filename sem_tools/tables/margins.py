@@ -10,6 +10,7 @@ from sem_tools.tables.matching import matches, without_missing_marks
 from sem_tools.tables.numbers import ANY_NUMBER
 
 TOP_ROWS = 50
+LAST_CELLS = 10_000
 YEAR = r"(19|20)\d\d"
 NUMBER_OR_DATE = r"[^\pL]*\d[^\pL]*(\pL{1,3}[^\pL]*){0,2}"
 NOTE = (
@@ -126,7 +127,7 @@ def notes_among(body: pd.DataFrame, width: int) -> np.ndarray:
         is_prose = marked.iloc[:, 0].str.startswith("# ") & marked.iloc[:, 1].str.startswith(" ")
         is_comment &= bool((is_prose | marked.iloc[:, 1].isna()).all())
     rows = np.flatnonzero(~is_comment)
-    last = rows[-20 * TOP_ROWS :] if width < TOP_ROWS else rows[-2 * TOP_ROWS :]
+    last = rows[-LAST_CELLS // width :]
     if len(last):
         is_comment[last[_first_note(Lines.of(body.iloc[last]), width) :]] = True
     return is_comment

@@ -25,8 +25,16 @@ from sem_tools.tables.reading import parquet_fields
 from sem_tools.tables.source import DELIMITED, EXCEL, JSON_LINES, Source, json_objects
 from sem_tools.tables.spelling import decimal_mark, plain_text, spelled
 from sem_tools.tables.table import Table
-from sem_tools.tables.writing import SEPARATORS, as_delimited, as_fields, defused, joined
+from sem_tools.tables.writing import (
+    SEPARATORS,
+    as_delimited,
+    as_fields,
+    concatenated,
+    defused,
+    joined,
+)
 
+BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 ARROW_ERRORS = (pa.ArrowException, OverflowError, TypeError, ValueError)
 
 
@@ -123,20 +131,20 @@ class _Text(_Sheet):
             keeps_form = list(frame) == list(self.table.frame)
         else:  # The ending .csv goes with any separator, unless it replaces one that means tabs.
             keeps_form = own == asked or (asked == b"," and self.source.suffix in (".csv", ".txt"))
-        notes = _guard_note(edits.values())
+        notes = _guard_note(new for new in edits.values() if len(new))
         if not keeps_form:
             return self._plain(frame, edits, asked), notes
         separator = asked if own == NO_SEPARATOR else own
-        text = self.file.unmasked(self._lines(frame, edits, separator)).decode()
-        marks = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-        mark = (
-            "\ufeff" if self.source.data.startswith(marks) and not "".encode(self.encoding) else ""
-        )
+        text = self.file.unmasked(self._lines(frame, edits, separator))
+        has_mark = self.source.data.startswith(BYTE_ORDER_MARKS) and not "".encode(self.encoding)
+        marked = codecs.BOM_UTF8 + text if has_mark else text
         try:
-            return (mark + text).encode(self.encoding), notes
+            return marked if self.encoding == "utf-8" else marked.decode().encode(
+                self.encoding
+            ), notes
         except UnicodeError:
             notes.append(f"The file is in UTF-8, since {self.encoding} lacks some new characters.")
-            return text.encode("utf-8-sig"), notes
+            return codecs.BOM_UTF8 + text, notes
 
     def _plain(self, frame: pd.DataFrame, edits: dict[str, pd.Series], separator: bytes) -> bytes:
         columns = []
@@ -147,43 +155,38 @@ class _Text(_Sheet):
             )
             old, fields = as_fields(cells, separator), as_fields(defused(new), separator)
             columns.append(_replaced(old, new.index + 1, fields, len(frame) + 1))
-        return b"".join(line + b"\n" for line in joined(columns, separator).to_pylist())
+        return concatenated(joined(columns, separator), b"\n")
 
     def _lines(self, frame: pd.DataFrame, edits: dict[str, pd.Series], separator: bytes) -> bytes:
+        """The table's lines, made again from their fields, among all the others as they are."""
         found, lines = self.found, self.file.lines
-        rows = np.array([found.header, *found.others, *found.records])
-        start, added = 1 + len(found.others), len(frame) - len(found.records)
-        taken = pa.array(
-            np.append(rows, [0] * added).astype(int), mask=np.arange(len(rows) + added) >= len(rows)
-        )
-        fields = [column.take(taken).combine_chunks() for column in self.file.fields()]
-        end, new_columns = max(found.places.values()) + 1, []
+        rows = np.concatenate([[found.header, *found.others], found.records])
+        start, added, last = 1 + len(found.others), len(frame) - len(found.records), rows[-1]
+        taken = pa.concat_arrays([pa.array(rows), pa.nulls(added, pa.int64())])
+        fields, new_columns = self.file.fields(), []
+        for place, column in enumerate(fields):
+            fields[place] = column.take(taken)
         for name, new in edits.items():
-            if name in found.places:
+            if name not in found.places:
+                top = as_fields(defused(pd.Series([name, *[""] * (start - 1)])), separator)
+                new_columns.append(pa.chunked_array([top, as_fields(defused(new), separator)]))
+            elif len(new):
                 old = fields[found.places[name]]
-                quotes = pc.starts_with(old[start : start + 50], '"')
-            else:
-                heading = defused(pd.Series([name, *[""] * (start - 1)], dtype="str"))
-                old, quotes = as_fields(heading, separator), pa.array([False])
-            cells = as_fields(defused(new), separator, bool(pc.all(quotes).as_py()))
-            column = _replaced(old, new.index + start, cells, len(taken))
-            if name in found.places:
-                fields[found.places[name]] = column
-            else:
-                new_columns.append(column)
+                is_quoted = pc.all(pc.starts_with(old[start : start + 50], '"')).as_py()
+                cells = as_fields(defused(new), separator, is_quoted)
+                fields[found.places[name]] = _replaced(old, new.index + start, cells, len(old))
+        end = max(found.places.values()) + 1
         dropped = {place for name, place in found.places.items() if name not in frame}
         kept = [column for place, column in enumerate(fields[:end]) if place not in dropped]
-        rebuilt = joined(_padded([*kept, *new_columns, *fields[end:]]), separator).to_pylist()
-        whole, last = lines.to_pylist(), int(found.records[-1])
-        for row, line in zip(rows.tolist(), rebuilt, strict=False):
-            whole[row] = line + b"\r" if whole[row].endswith(b"\r") else line
-        if added:
-            newline = b"\r\n" if whole[found.header].endswith(b"\r") else self.file.newline
-            old_line, ending = whole[last].removesuffix(b"\r"), whole[last].endswith(b"\r")
-            whole[last] = newline.join([old_line, *rebuilt[len(rows) :]]) + (
-                b"\r" if ending else b""
-            )
-        return self.file.newline.join(whole)
+        made = joined(_padded([*kept, *new_columns, *fields[end:]]), separator)
+        del fields, kept, new_columns
+        # New rows end like the header, and the file's last record passes its ending on to theirs.
+        like = np.concatenate([rows[:-1], np.full(added, found.header), [last]])
+        made = joined([made, pa.chunked_array([self.file.endings().take(like)])], b"")
+        order = np.arange(len(lines))
+        order[rows] = len(lines) + np.arange(len(rows))
+        order = np.insert(order, last + 1, len(lines) + len(rows) + np.arange(added))
+        return concatenated(pa.chunked_array([lines, *made.chunks]).take(order))
 
 
 class _Columnar(Original):
@@ -319,7 +322,8 @@ def _padded(fields: list[pa.Array]) -> list[pa.Array]:
     goes_on, padded = pa.scalar(False), []
     for column in reversed(fields[1:]):
         goes_on = pc.or_(goes_on, pc.is_valid(column))
-        padded.append(pc.if_else(goes_on, column.fill_null(b""), column))
+        needs_fill = column.null_count and pc.any(goes_on).as_py()
+        padded.append(pc.if_else(goes_on, column.fill_null(b""), column) if needs_fill else column)
     return [fields[0].fill_null(b""), *reversed(padded)]
 
 

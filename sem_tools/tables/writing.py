@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sem_tools.errors import InputError
+from sem_tools.tables.delimited import CHUNK_LINES
 from sem_tools.tables.matching import matches
 from sem_tools.tables.numbers import SYMBOL
 from sem_tools.tables.spelling import plain_text
@@ -67,8 +68,11 @@ def as_delimited(frame: pd.DataFrame, path: Path) -> bytes:
     separator = SEPARATORS[path.suffix.lower()]
     header = as_fields(defused(pd.Series(frame.columns, dtype="str")), separator)
     columns = [as_fields(defused(plain_text(cells)), separator) for _, cells in frame.items()]
-    lines = [separator.join(header.to_pylist()), *joined(columns, separator).to_pylist()]
-    return b"".join((line or b'""') + b"\n" for line in lines)
+    if len(columns) == 1:  # An empty line would be no record.
+        columns = [pc.replace_substring_regex(columns[0], "^$", '""')]
+    return (
+        separator.join(header.to_pylist()) + b"\n" + concatenated(joined(columns, separator), b"\n")
+    )
 
 
 def defused(cells: pd.Series) -> pd.Series:
@@ -84,6 +88,11 @@ def as_fields(cells: pd.Series, separator: bytes, quote_all: bool = False) -> pa
     if quote.any():
         cells = cells.mask(quote, '"' + cells[quote].str.replace('"', '""') + '"')
     return pa.chunked_array(pa.array(cells)).combine_chunks().cast(pa.large_binary())
+
+
+def concatenated(lines: pa.Array, ending: bytes = b"") -> bytes:
+    parts = (lines[start : start + CHUNK_LINES] for start in range(0, len(lines), CHUNK_LINES))
+    return b"".join(ending.join(part.to_pylist()) + ending for part in parts)
 
 
 def joined(fields: list[pa.Array], separator: bytes) -> pa.Array:
