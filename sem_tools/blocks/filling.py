@@ -23,6 +23,7 @@ FILLER_CLASSES = 300
 FILL_BATCH_ROWS = 20_000
 MOST_LOOKUPS = 4
 PAIRED_COLUMNS = 60
+GLANCE_ROWS = 2000
 
 
 def fit_filler(
@@ -42,6 +43,9 @@ def lookup_keys(df: pd.DataFrame, column: str, inputs: Sequence[str]) -> list[li
     values, found = codes.pop(column), {}
 
     def consider(names: tuple[str, ...], keys: np.ndarray, evidence: int) -> None:
+        errors, by_chance, _ = dissent(keys[:GLANCE_ROWS], values[:GLANCE_ROWS])
+        if errors > 10 + by_chance / 3:  # Most candidates fail on their first rows.
+            return
         errors, by_chance, _ = dissent(keys, values)
         if by_chance >= evidence and errors <= by_chance / 10:
             found[names] = (errors / by_chance, len(names), -by_chance)
