@@ -14,11 +14,11 @@ def as_text(column: pd.Series) -> pd.Series:
     if column.dtype == "str":
         return column
     codes, distinct = pd.factorize(column)
-    texts = np.array([*map(_cell_text, distinct.tolist()), ""], dtype=object)
+    texts = np.array([*map(cell_text, distinct.tolist()), ""], dtype=object)
     return pd.Series(texts[codes], column.index, name=column.name).astype("str").mask(codes < 0)
 
 
-def _cell_text(cell: Any) -> str:
+def cell_text(cell: Any) -> str:
     if isinstance(cell, float) and cell.is_integer():
         return str(int(cell))
     return str(cell).removesuffix(" 00:00:00") if isinstance(cell, pd.Timestamp) else str(cell)

@@ -1,7 +1,6 @@
 from collections.abc import Sequence
 from typing import Self
 
-import numpy as np
 import pandas as pd
 from pydantic import Field
 
@@ -42,10 +41,11 @@ def transform(df, state, tables):  # an optional fit(df, y, tables) returns the 
             filled = left.notna().any() and right.notna().any()
             if filled and (kind_of(left) == "number") != (kind_of(right) == "number"):
                 ours, theirs = key_numbers(inputs.df, inputs.tables[self.table], {own: other})
-                if not np.isin(ours, theirs[theirs >= 0]).any():
+                shared = len(set(ours) & set(theirs) - {-1})
+                if 2 * shared < min(left.nunique(), right.nunique()):
                     raise InputError(
-                        f"The key {own!r} is {left.dtype} and {other!r} is {right.dtype}, and "
-                        "nothing would match; check the keys, or give them one type."
+                        f"The key {own!r} is {left.dtype} and {other!r} is {right.dtype}, and next "
+                        "to nothing would match; check the keys, or give them one type."
                     )
         return self.model_copy(update={"on": on})
 

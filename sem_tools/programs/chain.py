@@ -215,12 +215,12 @@ class Chain(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # typ
         df, library = df[self.output_names_], self._library(X)
         is_own = type(X).__module__.startswith(library) and hasattr(X, "columns")
         given = named_as(X, self.inputs_) if is_own else df[[]]
+        ours, theirs = df.dtypes.to_dict(), given.dtypes.to_dict()
         own = [
             name
-            for name in df.columns.intersection(given.columns)
-            if name not in self.made_
-            and (library == "polars" or given[name].dtype != df[name].dtype)
-            if _is_proper(given[name], df[name])
+            for name, dtype in ours.items()
+            if name in theirs and name not in self.made_
+            if (library == "polars" or dtype != theirs[name]) and _is_proper(given[name], df[name])
         ]
         if library == "polars":
             columns = [X[:, given.columns.get_loc(name)].alias(name) for name in own]
@@ -232,6 +232,10 @@ class Chain(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # typ
 def named_as(X: Any, names: Any) -> pd.DataFrame:
     """`X` in pandas, without the spaces that a file's header may have around these names."""
     given = with_text_names(X)
+    if isinstance(X, np.ndarray) and given.shape[1] > len(names) > 0:
+        raise ValueError(
+            f"X has {given.shape[1]} columns and no names, but {len(names)} are known."
+        )
     if missing := set(names).difference(given.columns):
         return given.rename(columns={n: n.strip() for n in given if n.strip() in missing})
     return given

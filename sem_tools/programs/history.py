@@ -10,6 +10,7 @@ import pandas as pd
 from sem_tools.blocks.side_tables import on_one_scale
 
 LAG_ALLOWANCE = 1.5  # One quiet spell may be a little longer than all before it.
+HOLE_ALLOWANCE = 4  # Where events go on afterwards, it is more likely to be a true one.
 
 
 @dataclass(frozen=True)
@@ -27,8 +28,7 @@ class History:
         if not (len(events) and len(rows)):
             return self
         moments = np.append(rows, events[(events > rows.min()) & (events < rows.max())])
-        before = np.searchsorted(events, moments) - 1
-        lag = (moments - events[before])[before >= 0].max(initial=self.lag)
+        lag = _lags(events, moments).max(initial=self.lag)
         return replace(self, lag=float(lag), start=float(events[0]))
 
     def checked(
@@ -37,27 +37,33 @@ class History:
         """`table` for rows at these times, unless it ends too early or starts too late."""
         if self.reach == 0 or self.start is None or not len(rows := _spans(at)):
             return table
-        events, unit = _spans(table[self.time]), " days" if at.dtype.kind == "M" else ""
+        events, unit = np.sort(_spans(table[self.time])), " days" if at.dtype.kind == "M" else ""
         if not len(events):
             raise refusal(f"The history {name!r} is empty.")
-        if self.lag and (lag := rows.max() - events.max()) > LAG_ALLOWANCE * self.lag:
+        lags = _lags(events, rows)
+        allowed = self.lag * np.where(rows > events[-1], LAG_ALLOWANCE, HOLE_ALLOWANCE)
+        if self.lag and (stale := lags[lags > allowed]).size:
             raise refusal(
-                f"The history {name!r} ends {lag:.3g}{unit} before the latest row, but in training "
-                f"it was never more than {self.lag:.3g}{unit} behind. Give it up to date."
+                f"The history {name!r} stops {stale.max():.3g}{unit} before a row, but in training "
+                f"it was never more than {self.lag:.3g}{unit} behind. Give it whole and up to date."
             )
         needed = -np.inf if self.reach is None else rows.min() - self.reach
-        if events.min() > self.start and (
-            needed <= self.start or events.min() >= needed + self.lag
-        ):
+        if events[0] > self.start and (needed <= self.start or events[0] >= needed + self.lag):
             span = "to its first event" if self.reach is None else f"{self.reach:g}{unit}"
             raise refusal(
                 f"The history {name!r} starts too late: the features look back {span}. "
                 "Give its earlier rows too."
             )
-        if self.reach is None and events.min() < self.start:  # Totals count from the same start.
+        if self.reach is None and events[0] < self.start:  # Totals count from the same start.
             times, size = on_one_scale(table[self.time])
             return table[times / size >= self.start]
         return table
+
+
+def _lags(events: np.ndarray, moments: np.ndarray) -> np.ndarray:
+    """The time since the latest of the sorted events, or 0 before the first."""
+    before = np.searchsorted(events, moments) - 1
+    return np.where(before >= 0, moments - events[before], 0)
 
 
 def _spans(clock: pd.Series) -> np.ndarray:

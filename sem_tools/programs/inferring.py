@@ -1,6 +1,7 @@
 """Learns from a table what later tables must be brought to, and from programs what they need."""
 
 import ast
+import functools
 import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -29,18 +30,17 @@ def infer_schema(
 ) -> InputSchema:
     """The types of `df`, and what it takes to undo read_csv's. It holds none of the levels."""
     types, categories, codes, gaps, spellings = {}, {}, {}, {}, {}
-    for name, column in df.items():
-        if isinstance(dtype := column.dtype, pd.CategoricalDtype):
+    blank = df.select_dtypes("float64").isna().all()
+    for name, dtype in df.dtypes.drop(blank.index[blank]).items():
+        if isinstance(dtype, pd.CategoricalDtype):
             categories[name], dtype = None, dtype.categories.dtype
-        if dtype == "float64" and column.isna().all():
-            continue
         types[name] = _type_name(dtype)
         if types[name] in ("str", "string"):
-            levels = pd.Series(column.dropna().unique(), dtype="str")
-            codes[name], gaps[name] = _code_format(levels), _lost_level(column, levels)
+            levels = pd.Series(df[name].dropna().unique(), dtype="str")
+            codes[name], gaps[name] = _code_format(levels), _lost_level(df[name], levels)
         elif "group" in (spelling := (number_formats or {}).get(name, {})):
             spellings[name] = {key: spelling[key] for key in ("decimal", "symbol")}
-            if spelling["group"] == "." and not spelling["symbol"] and not (column % 1).any():
+            if spelling["group"] == "." and not spelling["symbol"] and not (df[name] % 1).any():
                 spellings[name]["whole"] = "yes"
     return InputSchema(
         types,
@@ -71,6 +71,7 @@ def text_date_formats(df: pd.DataFrame) -> dict[str, str]:
     return formats
 
 
+@functools.cache
 def _type_name(dtype: Any) -> str:
     if isinstance(dtype, pd.DatetimeTZDtype):  # Not every zone's own text can be parsed again.
         return f"datetime64[{dtype.unit}, {pa.timestamp('us', dtype.tz).tz}]"
@@ -100,7 +101,7 @@ def _lost_level(column: pd.Series, levels: pd.Series) -> str | int | None:
 def history_reach(programs: Sequence[Program], name: str, names: Sequence[str]) -> float | None:
     """How far the programs look back into one of the named tables; None if no source says."""
     lengths: list[Any] = [0]
-    for tree in (program.tree() for program in programs):
+    for tree in (program.tree() for program in programs if "tables" in program.source):
         if name not in _texts(tree):
             continue
         windows = [

@@ -7,7 +7,8 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from sem_tools.blocks.lookups import as_text
+from sem_tools.blocks.lookups import as_text, cell_text
+from sem_tools.programs.runtime import with_columns
 from sem_tools.tables.frames import EXACT_IN_FLOAT, WITH_OFFSET, one_type
 from sem_tools.tables.numerals import NO_VALUE, number_pattern, plain_digits, undressed
 
@@ -36,15 +37,18 @@ class InputSchema:
 
     def fitted(self, df: pd.DataFrame) -> Self:
         """`df` is what `read` gave."""
-        types, categories, codes = dict(self.types), {}, dict(self.codes)
-        for name, column in df.items():
-            if isinstance(dtype := column.dtype, pd.CategoricalDtype):
+        types, categories = dict(self.types), {}
+        for name, dtype in df.dtypes.items():
+            if isinstance(dtype, pd.CategoricalDtype):
                 categories[name], dtype = dtype, dtype.categories.dtype
             if types.get(name) is None:
-                is_blank = dtype == "float64" and column.isna().all()
+                is_blank = dtype.kind == "f" and df[name].isna().all()
                 types[name] = None if is_blank else "str" if dtype == "object" else dtype
-            if isinstance(codes.get(name), Mapping):
-                codes[name] = _levels_by_value(column)
+        codes = {
+            name: code if isinstance(code, str) else _levels_by_value(df[name])
+            for name, code in self.codes.items()
+            if name in df
+        }
         return replace(self, types=types, categories=categories, codes=codes)
 
     def read(self, given: pd.DataFrame, table: str, refusal: type[ValueError]) -> pd.DataFrame:
@@ -52,8 +56,8 @@ class InputSchema:
         spelled, changed = {*self.categories, *self.gaps}, {}
         for name, dtype in given.dtypes.items():
             wanted = self.types.get(name)
-            is_usual = wanted is not None and dtype == wanted and dtype != "object"
-            if is_usual and name not in spelled and not (self.trimmed and dtype == "str"):
+            is_plain = name not in spelled and not (self.trimmed and dtype.kind == "O")
+            if is_plain and wanted is not None and dtype == wanted:
                 continue
             try:
                 changed[name] = self._column(given[name])
@@ -61,7 +65,7 @@ class InputSchema:
                 why = error if isinstance(error, UnreadableColumn) else "a cell is something else"
                 message = f"Column {name!r} of {table} cannot be read as {wanted}: {why}."
                 raise refusal(message) from None
-        return pd.DataFrame({**dict(given.items()), **changed}, copy=False) if changed else given
+        return with_columns(given, pd.DataFrame(changed, copy=False)) if changed else given
 
     def batches(self, df: pd.DataFrame) -> Iterator[pd.DataFrame]:
         """The rows in parts, so that one row's gap does not turn the other rows' 7 into 7.0."""
@@ -78,7 +82,7 @@ class InputSchema:
         usual = odd.isin(odd.value_counts().index[:GAP_PATTERNS])
         for _, part in df.groupby(np.where(usual, pd.factorize(odd)[0], -1)):
             recast = {n: _as_numbers(part[n], self.types[n], {}) for n in names}
-            yield pd.DataFrame({**dict(part.items()), **recast}, copy=False)
+            yield with_columns(part, pd.DataFrame(recast))
 
     def _column(self, given: pd.Series) -> pd.Series:
         name, column = given.name, one_type(given)
@@ -134,20 +138,28 @@ class InputSchema:
 def _spelled(number: str, code: Any) -> str:
     if isinstance(code, str):
         return format(int(number), code) if number.isdigit() else number
-    if number not in code:
+    level = code.get(number)
+    # A number not seen before stands for itself only where some level is written that plainly.
+    if number not in code and any(key == known for key, known in code.items()):
+        level = number
+    if level is None:
         raise UnreadableColumn(f"its codes arrived as numbers, which lose their form; {AS_TYPED}")
-    return code[number]
+    return level
 
 
-def _levels_by_value(column: pd.Series) -> dict[str, str]:
-    """Each level by the number or flag that read_csv makes of it, unless two share that."""
-    levels = pd.Series(column.dropna().unique()).astype(object)
-    flags = levels[levels.str.fullmatch("(?i)true|false")].str.title()
-    numbers = levels[levels.str.fullmatch(number_pattern(".")) & ~levels.str.contains(r"[^\w.+-]")]
-    exact = numbers.str.fullmatch(r"[+-]?\d+")
-    values = [numbers[exact].map(lambda cell: str(int(cell))), as_text(numbers[~exact].map(float))]
-    keys = pd.concat([part.astype(object) for part in (flags, *values)]).drop_duplicates(keep=False)
-    return dict(zip(keys, levels[keys.index], strict=True))
+def _levels_by_value(column: pd.Series) -> dict[str, str | None]:
+    """Each level by the number or flag that read_csv makes of it; None where two share that."""
+    levels = as_text(column.drop_duplicates().dropna())
+    found: dict[str, str | None] = {}
+    for level in levels[
+        levels.str.fullmatch(r"(?i:true|false|[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?)")
+    ]:
+        if level.isalpha():
+            key = level.title()
+        else:
+            key = cell_text(int(level) if level.lstrip("+-").isdigit() else float(level))
+        found[key] = None if key in found else level
+    return found
 
 
 def _filled_text(column: pd.Series) -> pd.Series:

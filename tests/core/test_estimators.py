@@ -11,10 +11,15 @@ from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import check_estimator
 from support import QUICK, feature
 
 import sem_tools
 from sem_tools import InputError, ProgramError, default_model
+from sem_tools.authors.builtin.recipes import program_for
+from sem_tools.authors.builtin.templates import Formula
+from sem_tools.programs.transformer import ProgramTransformer
+from sem_tools.scoring.encoding import TreeEncoder
 
 RNG = np.random.default_rng(0)
 X = pd.DataFrame({"id": np.arange(120) % 20, "a": RNG.normal(size=120)})
@@ -26,6 +31,52 @@ def aggregates(**arguments):
     return sem_tools.sem_agg_features(
         table="items", on={"id": "id"}, tables={"items": ITEMS}, **arguments
     )
+
+
+ANY_CELL = "A table's cells may be of any type, missing or infinite."
+DENSE = "The input is a dense table."
+EXPECTED_FAILURES = {
+    "check_complex_data": ANY_CELL,
+    "check_dtype_object": ANY_CELL,
+    "check_estimators_nan_inf": ANY_CELL,
+    "check_estimator_sparse_array": DENSE,
+    "check_estimator_sparse_matrix": DENSE,
+    "check_transformer_data_not_an_array": DENSE,
+    "check_fit1d": "One column is a table too.",
+    "check_fit2d_predict1d": "The refusal names the columns that are missing.",
+    "check_n_features_in_after_fitting": "The refusal names the columns that are missing.",
+    "check_estimators_empty_data_messages": "Only an author needs rows, and these have none.",
+    "check_transformer_preserve_dtypes": "The output is a frame, with a type for each column.",
+}
+OWN_FAILURES = {
+    "ProgramTransformer": {
+        "check_parameters_default_constructible": "A default is a frozen Setup."
+    },
+    "OperatorTransformer": {
+        "check_do_not_raise_errors_in_init_or_set_params": "Arguments are checked when they are set."
+    },
+}
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        ProgramTransformer((program_for([Formula(left="0", sign="*", right="0")]),)),
+        sem_tools.sem_gen_features(program=""),
+        TreeEncoder(),
+    ],
+    ids=lambda estimator: type(estimator).__name__,
+)
+def test_scikit_learns_own_checks(estimator):
+    results = check_estimator(estimator, on_skip=None, on_fail=None)
+    failed = {result["check_name"] for result in results if result["status"] == "failed"}
+    assert failed == {*EXPECTED_FAILURES, *OWN_FAILURES.get(type(estimator).__name__, {})}
+
+
+def test_an_array_must_have_the_columns_of_fitting():
+    with pytest.raises(ValueError, match="3 columns and no names"):
+        TreeEncoder().fit(np.ones((2, 2))).transform(np.ones((2, 3)))
 
 
 def test_an_operators_arguments_are_parameters():

@@ -49,7 +49,10 @@ def fit(request, workspace):
 def test_stale_history_is_refused_and_the_next_period_is_not(fit):
     features = fit(window(2))
     assert features.transform(NEXT).iloc[:, -1].tolist() == [196 + 198, 197 + 199]
-    for tables in (None, {"sales": SALES[:340]}, {"sales": SALES[:0]}):
+    for tables in (
+        None,
+        *({"sales": t} for t in (SALES[:340], SALES[:0], SALES.drop(range(340, 398)))),
+    ):
         with pytest.raises(ValueError, match="history 'sales'"):
             features.transform(LATE, tables)
     assert features.transform(LATE, {"sales": SALES[:398]}).iloc[0, -1] == 394 + 396
@@ -80,7 +83,7 @@ def test_history_that_no_program_reads_may_be_stale(workspace):
     features = ProgramTransformer([window(2)], data.setup_for([window(2)]), data.clocks)
     features.fit(OLD, OLD["y"], data.tables)
     assert len(features.transform(LATE, {"sales": SALES})) == 2
-    with pytest.raises(InputError, match="'sales' ends 100 days before"):
+    with pytest.raises(InputError, match="'sales' stops 100 days before"):
         features.transform(LATE, {"z": SALES})
 
 

@@ -204,8 +204,9 @@ def test_codes_come_back_from_their_levels_or_are_refused(workspace, tmp_path):
     with pytest.raises(ValueError, match="'version'"):
         features.fit(given)
     assert features.fit(X).transform({"version": 2.2})["version"][0] == "2.20"
-    with pytest.raises(ValueError, match="'version'"):
-        features.transform({"version": 1.1})
+    for doubtful in (1.1, 3.1):
+        with pytest.raises(ValueError, match="'version'"):
+            features.transform({"version": doubtful})
 
 
 def test_a_level_lost_among_true_gaps_is_refused(workspace, tmp_path):
