@@ -167,9 +167,9 @@ def _score(lines: list[bytes], separator: bytes) -> float:
     if separator == b",":  # Before a space it is prose, unless most lines have as many.
         if len(lines) > 1 and not counts[0] and all(map(NUMERAL.fullmatch, lines[1:])):
             return 0
-        is_regular = sum(a == b > 0 for a, b in pairwise(counts)) >= (len(lines) - 1) / 2
-        for place, line in enumerate(lines):
-            if counts[place] == line.count(b", ") > 0:
-                weights[place] = 0.75 if is_regular else 0
+        spaced = [n if n == line.count(b", ") else 0 for n, line in zip(counts, lines, strict=True)]
+        is_regular = sum(a == b > 0 for a, b in pairwise(spaced)) >= (len(lines) - 2) / 2
+        for place in np.flatnonzero(spaced):
+            weights[place] = 0.75 if is_regular and len(lines) > 1 else 0
     score = sum(weights) + max((sum(run) for _, run in groupby(weights, bool)), default=0)
     return score if score and (counts[0] or score > max(2, len(lines) / 5)) else 0

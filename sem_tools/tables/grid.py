@@ -42,26 +42,26 @@ def find_table(grid: pd.DataFrame, as_text: bool) -> Found:
     header, body = tidy.iloc[above], tidy.iloc[above + 1 :]
     width = int(np.flatnonzero(header.notna())[-1]) + 1
     is_note = notes_among(grid.iloc[above + 1 :], min(width, FIRST_COLUMNS))
+    is_note |= _repeats(header.iloc[:width], body)
     body = _rows(body, body.index[~is_note])
     if body.empty:
         raise InputError("The file has no rows under its header.")
     _check_header(header.iloc[:width], body.iloc[:, width:])
     header, body = header.iloc[:width], body.iloc[:, :width]
-    has_units = not as_text and _starts_with_units(body.head(TOP_ROWS))
+    units = 0 if as_text else _rows_of_units(body.head(TOP_ROWS))
     # A label that no other row has, on the last row, is a spreadsheet's sum and not a record.
     labels = matches(body.iloc[:, 0], TOTAL_LABEL)
     has_total = not as_text and labels.sum() == 1 and bool(labels[-1])
-    others = [
-        row for row, left in zip(body.index[[0, -1]], (has_units, has_total), strict=True) if left
-    ]
-    body = body.iloc[int(has_units) : len(body) - has_total]
+    end = len(body) - has_total
+    others, body = [*body.index[:units], *body.index[end:]], body.iloc[units:end]
     named = header if as_text else composed(header)
     names = [f"Unnamed: {i}" if pd.isna(name) else name.strip() for i, name in enumerate(named)]
     notes = {
         f"{above} title row(s) above the header were left out.": above > 0,
-        "The row under the header holds units, and was left out.": has_units,
+        "The row under the header holds units, and was left out.": units == 1,
+        f"{units} rows under the header describe the columns, and were left out.": units > 1,
         "The last row holds totals, and was left out.": has_total,
-        f"{is_note.sum()} row(s) of notes under the header were left out.": is_note.any(),
+        f"{is_note.sum()} row(s) of notes or repeated names were left out.": is_note.any(),
         "The last row has only a first cell. It was kept; remove it if it is a footnote.": (
             len(names) > 2 and body.tail(1).iloc[:, 1:].isna().all(axis=None)
         ),
@@ -98,14 +98,32 @@ def _rows(frame: pd.DataFrame, rows: pd.Index) -> pd.DataFrame:
     return frame.iloc[: len(rows)] if frame.index[: len(rows)].equals(rows) else frame.loc[rows]
 
 
-def _starts_with_units(top: pd.DataFrame) -> bool:
-    """Whether the first row has words above columns of numbers, and nothing else."""
-    words = top.head(1).dropna(axis=1)
-    if len(top) < 3 or top.shape[1] < 2 or words.iloc[0].str.contains(r"^\W*\d").any():
-        return False
-    below = top[list(words)].iloc[1:]
-    is_numeric = (_numbers_in(below) | below.isna()).all() & below.notna().any()
-    return bool(is_numeric.all() and without_missing_marks(words.iloc[0]).notna().any())
+def _repeats(header: pd.Series, body: pd.DataFrame) -> np.ndarray:
+    """Where the header comes again, as it does in files that were joined."""
+    same = np.full(len(body), header.notna().sum() > 1)
+    for place, name in header.dropna().items():
+        if same.any():
+            same &= np.asarray(body[place] == name)
+    return same
+
+
+def _rows_of_units(top: pd.DataFrame) -> int:
+    """How many of the first rows have words above columns of numbers, and nothing else."""
+    if len(top) < 3 or top.shape[1] < 2:
+        return 0
+    first = top.iloc[0].dropna()
+    if matches(first, "[-=]+").all() and matches(first, ".{3,}").any():  # A rule.
+        return 1
+    if first.str.contains(r"^\W*\d").any():
+        return 0
+    numbers = _numbers_in(top)
+    count = max(int(numbers.any(axis=1).argmax()), 1)
+    words = top.head(count).dropna(axis=1, how="all").columns
+    below = top[words].iloc[count:]
+    is_numeric = (numbers[words].iloc[count:] | below.isna()).all() & below.notna().any()
+    has_words = without_missing_marks(first).notna().any()
+    are_labelled = count == 1 or top.iloc[:count, 0].dropna().nunique() == count
+    return count if is_numeric.all() and has_words and are_labelled and count < len(below) else 0
 
 
 def _numbers_in(rows: pd.DataFrame) -> pd.DataFrame:

@@ -11,10 +11,11 @@ from sem_tools.tables.numbers import ANY_NUMBER
 
 TOP_ROWS = 50
 LAST_CELLS = 10_000
+MAX_DETAILS = 20
 YEAR = r"(19|20)\d\d"
 NUMBER_OR_DATE = r"[^\pL]*\d[^\pL]*(\pL{1,3}[^\pL]*){0,2}"
 NOTE = (
-    r"(?is)[#*©†‡].*|[-_=]{3,}|(\(\w\)|\[\w+\]|\w\)) .*|(copyright|end of) .*"
+    r"(?is)[#*©†‡].*|[-_=`]{3,}|(\(\w\)|\[\w+\]|\w\)) .*|(copyright|end of) .*|\(\d+ rows.*"
     r"|((data )?sources?|(foot)?notes?|(last )?updated|quellen?|stand|fuente|fonte|bron)( ?:.*)?"
 )
 
@@ -63,7 +64,8 @@ class Lines:
 
 
 def rows_above_header(grid: pd.DataFrame) -> int:
-    comments = max(int(np.argmin(matches(grid.iloc[:, 0], r"(?s)#([\s#].*)?"))) - 1, 0)
+    is_text = matches(grid.iloc[:, 0], r"(?s)#([\s#].*)?") | grid.iloc[:, 1:].isna().all(axis=1)
+    comments = max(int(np.argmin(is_text)) - 1, 0)  # However many. The last could be the header.
     rows = grid.iloc[comments : comments + TOP_ROWS]
     top = Lines.of(rows)
     above = _remarks(top)
@@ -84,7 +86,8 @@ def _remarks(top: Lines) -> int:
         below = rows[rows > row][:10]
         if not (numeric := top.numeric_columns(below)).any():
             return None
-        is_name = ~top.numbers[row] | (top.years[row] & ~top.years[below].any(axis=0))
+        years = top.years[row] & ~top.years[below].any(axis=0)
+        is_name = ~top.numbers[row] | (years & (years.sum() > 1))
         return bool((is_name & top.cells[row])[numeric].all())
 
     for row in rows[1:-1]:  # Details such as "Unit,tonnes", a blank line, and then the table.
@@ -112,6 +115,9 @@ def _titles(top: Lines, start: int) -> int:
     if not (full and len(used) and len(cells) > full + 1):
         return 0
     has_gaps = not cells[0, used[-1]] or len(used) - filled[0] > 1
+    above = start + np.arange(1, full)
+    if len(above) > MAX_DETAILS or top.numeric_columns(above).sum() > 1:  # They are records.
+        return 0
     below = start + full + 1 + np.flatnonzero(filled[full + 1 :] > 1)
     is_header = not numbers[full].any() and len(below) and top.numbers[below].all(axis=0).any()
     return full if has_gaps and is_header and top.cells[below, used[-1]].mean() > 0.5 else 0
@@ -121,7 +127,9 @@ def notes_among(body: pd.DataFrame, width: int) -> np.ndarray:
     """The mask of notes: a block under the last record, and comment lines anywhere."""
     is_comment = np.array(body.iloc[:, 0].str.startswith("#"), dtype=bool)
     if width < 2:
-        return np.zeros(len(body), dtype=bool)
+        is_note = matches(body.iloc[:, 0], NOTE)
+        starts = is_note & (np.diff(body.index, prepend=body.index[:1]) > 1)
+        return np.logical_or.accumulate(starts) & (is_note.mean() < 0.5 if starts.any() else False)
     if is_comment.any():
         marked = body[is_comment]
         is_prose = marked.iloc[:, 0].str.startswith("# ") & marked.iloc[:, 1].str.startswith(" ")
@@ -136,7 +144,8 @@ def notes_among(body: pd.DataFrame, width: int) -> np.ndarray:
 def _first_note(rows: Lines, width: int) -> int:
     """A row with only a first cell is a record too, unless that cell is unlike those above it."""
     is_short, is_note = rows.fields < width, matches(rows.first, NOTE)
-    is_value, words = matches(rows.first, NUMBER_OR_DATE), rows.first.str.count(r"\S+").to_numpy()
+    is_value = matches(rows.first, NUMBER_OR_DATE) & ~is_note
+    words = rows.first.str.count(r"\S+").to_numpy()
     solid = (rows.filled > 1) & ~rows.is_prose
     if not solid.any():
         return len(solid)
@@ -144,6 +153,10 @@ def _first_note(rows: Lines, width: int) -> int:
     has_number = (rows.numbers & rows.numeric_columns(np.flatnonzero(solid))).any(axis=1)
     is_labelled = is_note | matches(rows.first, ".*:") | (is_typed & ~is_value & (words > 0))
     solid &= has_number | ~is_labelled | ((rows.filled >= width) & ~is_note & ~rows.after_gap)
+    solid &= ~(is_typed & is_note)
+    whole = int(is_short.argmax())
+    if whole and is_short[whole:].all() and rows.after_gap[whole]:  # Such as "Unit,tonnes".
+        solid[whole:] = False
     if not solid.any():
         return len(solid)
     end = int(np.flatnonzero(solid)[-1]) + 1

@@ -60,7 +60,7 @@ class Source:
                 continue
             except LookupError:
                 raise InputError(f"{choice!r} is not known; set another `encoding`.") from None
-            if named or "\0" not in text[:1000]:
+            if named or "\0" not in text[:1000].partition("\n")[0]:
                 utf8 = self.data if name == "utf-8" else text.encode()
                 return utf8.removeprefix(codecs.BOM_UTF8), name.removesuffix("-sig")
         raise InputError(
@@ -114,7 +114,7 @@ class Source:
 def json_objects(text: bytes, **parsers: Any) -> pd.DataFrame:
     """A row for each line of JSON, with Python's own values."""
     decode, objects = json.JSONDecoder(**parsers).decode, []
-    for number, line in enumerate(text.decode().split("\n"), 1):
+    for number, line in enumerate(map(bytes.decode, text.splitlines()), 1):
         try:
             objects += [{**decode(line)}] if line.strip() else []
         except (ValueError, TypeError, RecursionError) as error:

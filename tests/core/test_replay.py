@@ -97,3 +97,41 @@ def test_fresh_side_tables_are_used_and_gaps_are_counted(workspace, tmp_path):
         assert 'New "size" is missing in 1 of 4 rows (25%).' in reply["lines"]
     with pytest.raises(InputError, match="no side table 'stores'; it has 'shops'"):
         replay(workspace, study, side_tables={"stores": str(fresh)})
+
+
+def test_a_blank_cell_stays_blank_where_the_study_had_the_level_na(workspace, tmp_path):
+    rows = "".join(f"{i},{['NA', 'EU', 'eu'][i % 3]}\n" for i in range(60))
+    old = workspace.load(saved(tmp_path / "a.csv", "id,zone\n" + rows))
+    study = study_with(workspace, old, ops.Clean(), feature("df['zone'].str.upper()", name="zone"))
+    new = saved(tmp_path / "b.csv", "id,zone\n1,eu\n2,\n")
+    replay(workspace, study, table=str(new), out=str(tmp_path / "out.csv"))
+    assert (tmp_path / "out.csv").read_text() == "id,zone\n1,EU\n2,\n"
+
+
+def test_what_cannot_be_read_is_named_and_not_quoted(workspace, tmp_path):
+    old = workspace.load(pd.DataFrame({"n": range(60), "kg": [None, *range(59)]}))
+    program = feature("df['kg'].fillna(state)", MEAN, name="kg")
+    study = study_with(workspace, old, ops.FillNA(column="kg"), program)
+    with pytest.raises(InputError, match="'kg'") as refusal:
+        replay(workspace, study, table=str(saved(tmp_path / "b.csv", "n,kg\n1,2\n2,secret\n")))
+    assert "secret" not in str(refusal.value)
+
+
+def test_stale_history_is_refused_until_a_fresh_one_is_given(workspace):
+    def days(start, stop):
+        return workspace.load(pd.DataFrame({"day": np.arange(start, stop), "shop": "a"}))
+
+    def log(stop):
+        return workspace.load(pd.DataFrame({"at": np.arange(stop), "shop": "a"})).id
+
+    study = workspace.define(
+        Problem(table=days(10, 90).id, time="day", side_tables={"log": SideTable(table=log(90), time="at")})
+    )
+    study.add(ops.AggFeatures(table="log", on={"shop": "shop"}))
+    count = "as_of_window(df, tables['log'], WINDOW)"
+    (trial,) = study.tell(["from sem_tools.blocks import as_of_window\n" + feature(count)])
+    assert trial.error is None
+    with pytest.raises(InputError, match="history 'log' ends"):
+        replay(workspace, study, table=days(120, 124).id)
+    reply = replay(workspace, study, table=days(120, 124).id, side_tables={"log": log(124)})
+    assert workspace.table(reply["table"]).frame["f"].tolist() == [3] * 4
