@@ -50,7 +50,8 @@ def side_tables_for(
             f"The study has no side table {listed(unknown)}; it has {listed(known) or 'none'}."
         )
     return {
-        name: table_like(workspace, table, known[name].table).frame for name, table in given.items()
+        name: _with_true_gaps(table_like(workspace, table, known[name].table).frame)
+        for name, table in given.items()
     }
 
 
@@ -72,16 +73,23 @@ def applied(
     X, y = own.iloc[rows], own[target].iloc[rows] if target else None
     with _on_unseen_rows(trial):
         if source.id != study.data.table.id:
-            out = transformer.fit(X, y).transform(frame, tables)
+            out = transformer.fit(X, y).transform(_with_true_gaps(frame), tables)
         else:
             parts = [transformer.fit_transform(X, y, tables)]
-            parts += [transformer.transform(frame.drop(index=rows))] if len(rows) < len(own) else []
+            if len(rows) < len(own):
+                parts.append(transformer.transform(_with_true_gaps(frame.drop(index=rows))))
             out = pd.concat(parts).sort_index()
     out = out[list(trial.features)]
     for name, date_format in study.data.setup.date_formats.items():
         if name in out and frame[name].dtype == "str" and out[name].dtype.kind == "M":
             out[name] = _as_text_again(out[name], frame[name], date_format)
     return with_columns(frame, out, trial.dropped)
+
+
+def _with_true_gaps(frame: pd.DataFrame) -> pd.DataFrame:
+    """A transformer takes NaN among text for what read_csv leaves of a level such as "NA"."""
+    texts = frame.select_dtypes("str")
+    return frame.astype({name: "string" for name, cells in texts.items() if cells.hasnans})
 
 
 def _as_text_again(dates: pd.Series, typed: pd.Series, date_format: str) -> pd.Series:
@@ -154,8 +162,9 @@ def write_result(
         written.table = workspace.tables.derive(source, frame, name).id
     else:
         written.lines.append(f"{len(frame) - len(before):,} synthetic rows were added and marked.")
-    changes = changed_cells(before, after)
-    if path:
+    if path is None:
+        changes = changed_cells(before, after)
+    else:
         check_output_paths(path)
         original = workspace.tables.original(source)
         changes, (data, notes) = original.changes(before, frame), original.written(frame, path)

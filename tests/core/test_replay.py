@@ -125,10 +125,14 @@ def test_stale_history_is_refused_until_a_fresh_one_is_given(workspace):
         return workspace.load(pd.DataFrame({"at": np.arange(stop), "shop": "a"})).id
 
     study = workspace.define(
-        Problem(table=days(10, 90).id, time="day", side_tables={"log": SideTable(table=log(90), time="at")})
+        Problem(
+            table=days(10, 90).id,
+            time="day",
+            side_tables={"log": SideTable(table=log(90), time="at")},
+        )
     )
     study.add(ops.AggFeatures(table="log", on={"shop": "shop"}))
-    count = "as_of_window(df, tables['log'], WINDOW)"
+    count = "as_of_window(df, tables['log'], {'shop': 'shop'}, None, 'count', at='day', time='at', length=3)"
     (trial,) = study.tell(["from sem_tools.blocks import as_of_window\n" + feature(count)])
     assert trial.error is None
     with pytest.raises(InputError, match="history 'log' ends"):
