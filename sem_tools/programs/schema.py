@@ -34,6 +34,7 @@ class InputSchema:
     # For text that read_csv turns into gaps: the level, or else how many gaps show its loss.
     gaps: Mapping[str, str | int] = field(default_factory=dict)
     trimmed: bool = False
+    blank_is_gap: bool = False
 
     def fitted(self, df: pd.DataFrame) -> Self:
         """`df` is what `read` gave."""
@@ -56,7 +57,7 @@ class InputSchema:
         spelled, changed = {*self.categories, *self.gaps}, {}
         for name, dtype in given.dtypes.items():
             wanted = self.types.get(name)
-            is_plain = name not in spelled and not (self.trimmed and dtype.kind == "O")
+            is_plain = name not in spelled and not (self.blank_is_gap and dtype.kind == "O")
             if is_plain and wanted is not None and dtype == wanted:
                 continue
             try:
@@ -131,8 +132,7 @@ class InputSchema:
                 raise UnreadableColumn(f"levels such as NA became gaps; {AS_TYPED}")
         if self.trimmed:
             text = text.str.strip().str.normalize("NFC")
-            text = text.mask(text == "")
-        return text
+        return text.mask(text == "") if self.blank_is_gap else text
 
 
 def _spelled(number: str, code: Any) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import PurePath
 from typing import Any
 
 import pandas as pd
@@ -15,10 +16,8 @@ from sem_tools.programs.program import Program
 from sem_tools.programs.schema import InputSchema
 from sem_tools.tables.columns import kind_of
 from sem_tools.tables.frames import parse_dates
-from sem_tools.tables.matching import matches
+from sem_tools.tables.source import DELIMITED, EXCEL
 from sem_tools.tables.table import Table
-
-UNTRIMMED = r"(?s:[\s\pZ].*|.*[\s\pZ]|.*[\x{300}-\x{36f}\x{3099}\x{309a}].*|)"
 
 
 def read_inputs(
@@ -85,11 +84,11 @@ def _schema_of(frame: pd.DataFrame, table: Table, problem: Problem) -> InputSche
     schema = infer_schema(frame, record.date_formats, record.number_formats)
     if problem.target is None:  # A gap that is to be filled or cleaned must stay a gap.
         schema = replace(schema, gaps={})
-    # The reader trims a file's text, except under `as_text`, which types no column.
-    trimmed = bool(record.number_formats) and not any(
-        matches(cells, UNTRIMMED).any() for _, cells in frame.select_dtypes("str").items()
-    )
-    return replace(schema, trimmed=trimmed)
+    suffix = PurePath(record.name.lower().removesuffix(".gz")).suffix
+    if suffix not in DELIMITED + EXCEL or not record.source or record.origin:
+        return schema
+    trimmed = not (record.options.as_text or record.media_folder)  # A path must keep its accents.
+    return replace(schema, trimmed=trimmed, blank_is_gap=True)
 
 
 def _check_history(problem: Problem, X: pd.DataFrame, tables: dict[str, pd.DataFrame]) -> None:

@@ -15,7 +15,7 @@ import pytest
 from sklearn.pipeline import make_pipeline
 from support import QUICK, imported, study_of
 
-from sem_tools import InputError, Problem, SideTable, Workspace, default_model
+from sem_tools import InputError, Problem, ReadOptions, SideTable, Workspace, default_model
 from sem_tools.authors.builtin import recipes
 from sem_tools.authors.builtin import templates as t
 from sem_tools.authors.builtin.table_templates import Aggregate
@@ -197,6 +197,15 @@ def test_decimal_commas(workspace, tmp_path):
     assert features.transform({"price": "7.5", "count": "2.000"}).iloc[0].tolist() == [7.5, 2000]
     with pytest.raises(ValueError, match=r"'count'.*thousands"):
         features.transform(given)
+
+
+@pytest.mark.parametrize(("as_text", "word"), [(False, "é"), (True, " e\u0301")])
+def test_text_is_tidied_as_the_reader_tidied_it(workspace, tmp_path, as_text, word):
+    (tmp_path / "t.csv").write_text("a,b\n" + "x, e\u0301\nx,\n" * 30, encoding="utf-8")
+    table = workspace.load(tmp_path / "t.csv", ReadOptions(as_text=as_text))
+    features = ProgramTransformer([], workspace.define(Problem(table=table.id)).data.setup)
+    out = features.fit_transform(pd.read_csv(tmp_path / "t.csv", keep_default_na=False))
+    assert out["b"][:2].fillna("gap").tolist() == [word, "gap"]
 
 
 def test_codes_come_back_from_their_levels_or_are_refused(workspace, tmp_path):
