@@ -29,7 +29,8 @@ def infer_schema(
     number_formats: Mapping[str, Mapping[str, str]] | None = None,
 ) -> InputSchema:
     """The types of `df`, and what it takes to undo read_csv's. It holds none of the levels."""
-    types, categories, codes, gaps, spellings = {}, {}, {}, {}, {}
+    types, codes, gaps, spellings = {}, {}, {}, {}
+    categories: dict[str, None] = {}
     blank = df.select_dtypes("float64").isna().all()
     for name, dtype in df.dtypes.drop(blank.index[blank]).items():
         if isinstance(dtype, pd.CategoricalDtype):

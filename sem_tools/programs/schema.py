@@ -143,7 +143,7 @@ def _spelled(number: str, code: Any) -> str:
     if number not in code and any(key == known for key, known in code.items()):
         level = number
     if level is None:
-        raise UnreadableColumn(f"its codes arrived as numbers, which lose their form; {AS_TYPED}")
+        raise UnreadableColumn(f"its text arrived as another type, and lost its form; {AS_TYPED}")
     return level
 
 
@@ -225,8 +225,6 @@ def _as_dates(column: pd.Series, dtype: Any, date_format: str) -> pd.Series:
     elif column.dtype.kind == "M" or column.isna().all():
         zoned = {hasattr(column.dtype, "tz")} if column.notna().any() else set()
         dates = pd.to_datetime(column if zoned else column.astype(object), utc=True)
-    elif date_format.startswith("%Y%m%d") and column.dtype.kind in "iuf":
-        return _as_dates(as_text(column), dtype, date_format)
     else:
         raise UnreadableColumn("numbers do not say their unit; give dates, or text")
     if zoned - {zone is not None}:

@@ -54,6 +54,8 @@ class Authored(BaseEstimator):
     brief, and `watcher` is called with the step's input and side tables at each fit.
     """
 
+    _sklearn_output_config: dict[str, str]
+
     def __init__(
         self,
         operator: Operator,
@@ -89,7 +91,7 @@ class Authored(BaseEstimator):
         params = {**self.get_params(deep=False), "estimator": clone(self.estimator, safe=False)}
         twin = type(self)(**params)
         if hasattr(self, "_sklearn_output_config"):
-            vars(twin)["_sklearn_output_config"] = dict(self._sklearn_output_config)
+            twin._sklearn_output_config = dict(self._sklearn_output_config)
         return twin
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
@@ -169,9 +171,9 @@ class _Request:
             if not may_write and (source is None or step.operator.returns == "parameters"):
                 return None
             program = self._checked(source) if source else self._written()
-            setup = vars(self.study.data.setup_for([program]))
-            setup = {**{name: setup[name] for name in STORED_SETUP}, "ignored": []}
-            record = json.dumps({"program": program.model_dump(), "setup": setup})
+            fields = vars(self.study.data.setup_for([program]))
+            kept = {**{name: fields[name] for name in STORED_SETUP}, "ignored": []}
+            record = json.dumps({"program": program.model_dump(), "setup": kept})
             key = self._checked_key(source or self._stored_source())
             store.write("REPLACE INTO programs VALUES (?, ?)", key, record)
         stored = json.loads(record)

@@ -78,9 +78,7 @@ class OperatorTransformer(TransformerMixin, Authored, auto_wrap_output_keys=None
         return selectors.cols(*self.get_feature_names_out())
 
     def _configured(self) -> ProgramTransformer:
-        wanted = getattr(self, "_sklearn_output_config", {})
-        vars(self.transformer_)["_sklearn_output_config"] = wanted
-        return self.transformer_
+        return self.transformer_.set_output(**getattr(self, "_sklearn_output_config", {}))
 
     def _cells(self, X: Any) -> pd.Series:
         """The column to fill, in the type that it had in fitting."""
