@@ -118,6 +118,7 @@ class TableCatalog:
 
     def _read_like(self, given: Table | Path, name: str, like: Table) -> Table:
         like = Table(self._record(like.id), like.frame)
+        folder: Path | None
         if isinstance(given, Path):
             file, folder, own = open_source(given), given.parent, ReadOptions()
         else:

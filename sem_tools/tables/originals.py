@@ -105,7 +105,7 @@ class Original:
         return decimal_mark(self.table) or "."
 
 
-class _Sheet(Original):
+class _Grid(Original):
     def __init__(self, table: Table, grid: pd.DataFrame) -> None:
         super().__init__(table)
         self.grid, self.found = grid, find_table(grid, table.record.options.as_text)
@@ -113,12 +113,17 @@ class _Sheet(Original):
             raise InputError(f"{table.record.name} is read differently now; load it again.")
 
     def typed(self, name: str) -> pd.Series:
-        cells = self.grid[self.found.places[name]].iloc[self.found.records].reset_index(drop=True)
-        is_day = type(self) is _Sheet and all_match(cells, r"(\d{4}-\d\d-\d\d 00:00:00)?")
+        return self.grid[self.found.places[name]].iloc[self.found.records].reset_index(drop=True)
+
+
+class _Sheet(_Grid):
+    def typed(self, name: str) -> pd.Series:
+        cells = super().typed(name)
+        is_day = all_match(cells, r"(\d{4}-\d\d-\d\d 00:00:00)?")
         return cells.str.removesuffix(" 00:00:00") if is_day else cells
 
 
-class _Text(_Sheet):
+class _Text(_Grid):
     def __init__(self, table: Table, source: Source) -> None:
         text, self.encoding = source.text(table.record.options.encoding)
         self.source, self.file = source, Delimited.split(text)
@@ -228,7 +233,7 @@ class _Columnar(Original):
             nullable = field.nullable or column.null_count > 0
             fields.append(field.with_type(column.type).with_nullable(nullable))
         for name in frame:
-            if not self.fields.get(name) and len(self._new_values(frame, name)):
+            if not (self.fields.get(name) or name in names) and len(self._new_values(frame, name)):
                 columns.append(pa.array(frame[name]))
                 fields.append(pa.field(name, columns[-1].type))
         return pa.table(columns, pa.schema(fields, self._metadata(pa.schema(fields))))

@@ -143,6 +143,10 @@ def _json_frame(objects: pd.DataFrame) -> pd.DataFrame:
 
 
 def _parquet_frame(table: pa.Table) -> pd.DataFrame:
+    for place, column in enumerate(table.columns):
+        if "binary" in str(column.type) and not column.type.num_fields and not _is_text(column):
+            digits = [None if cell is None else cell.hex() for cell in column.to_pylist()]
+            table = table.set_column(place, table.column_names[place], pa.array(digits))
     frame = table.to_pandas(
         types_mapper=lambda kind: pd.ArrowDtype(kind) if kind.num_fields else None
     )
@@ -151,6 +155,14 @@ def _parquet_frame(table: pa.Table) -> pd.DataFrame:
         if field and pa.types.is_integer(table[field].type) and frame[name].dtype == float:
             frame[name] = as_frame(pa.table({name: table[field]}))[name]  # pandas rounds long ids.
     return frame
+
+
+def _is_text(column: pa.ChunkedArray) -> bool:
+    try:
+        column.cast(pa.large_string())
+    except pa.ArrowInvalid:
+        return False
+    return True
 
 
 def parquet_fields(table: pa.Table) -> list[str | None]:

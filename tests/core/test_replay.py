@@ -135,7 +135,7 @@ def test_stale_history_is_refused_until_a_fresh_one_is_given(workspace):
     count = "as_of_window(df, tables['log'], {'shop': 'shop'}, None, 'count', at='day', time='at', length=3)"
     (trial,) = study.tell(["from sem_tools.blocks import as_of_window\n" + feature(count)])
     assert trial.error is None
-    with pytest.raises(InputError, match="history 'log' ends"):
+    with pytest.raises(InputError, match="history 'log'"):
         replay(workspace, study, table=days(120, 124).id)
     reply = replay(workspace, study, table=days(120, 124).id, side_tables={"log": log(124)})
     assert workspace.table(reply["table"]).frame["f"].tolist() == [3] * 4

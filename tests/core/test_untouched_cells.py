@@ -41,6 +41,7 @@ ARROW_COLUMNS = [
     (pa.dictionary(pa.int32(), pa.string()), st.sampled_from(["a", "=b"])),
     (pa.date32(), st.dates(date(1900, 1, 1), date(2100, 1, 1))),
     (pa.timestamp("ms", "Asia/Kolkata"), st.just(datetime(2024, 1, 1, tzinfo=UTC))),
+    (pa.binary(), st.sampled_from([b"\xff", b"a"])),
     (pa.bool_(), st.booleans()),
 ]
 JSON_VALUES = [
