@@ -41,13 +41,16 @@ class Window(FromSideTable):
     at: str
     time: str
     length: FiniteFloat | None = None
+    unit: str = ""
+    """What `length` counts, for the reason."""
 
     def feature(self) -> Feature:
         span = "" if self.length is None else f"{self.length:g}"
         when = f"at={text(self.at)}, time={text(self.time)}, length={self.length!r}"
+        back = f"{span} {self.unit}" if self.unit else span
         return Feature(
             slug(self.table, self.column or "", self.statistic, span or "so_far"),
-            f"{self.what} before the row's time" + (f", looking back {span}." if span else "."),
+            f"{self.what} before the row's time" + (f", looking back {back}." if span else "."),
             f"as_of_window({self.arguments}, {when})",
         )
 
