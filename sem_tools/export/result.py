@@ -147,7 +147,7 @@ def module_source(study: Study, trial: Trial, notes: list[str], setup: Setup | N
     _check_exportable(study)
     programs = {n: trial.programs[n] for n in study.records.operators() if n in trial.programs}
     setup = setup or study.data.setup_for(list(programs.values()))
-    return render_module(programs, setup, list(study.data.clocks), notes)
+    return render_module(programs, setup, list(study.data.clocks), notes, study.schema_only)
 
 
 def export_unscored(study: Study, trial: Trial, folder: str | Path | None = None) -> Path:

@@ -42,12 +42,10 @@ class Setup:
     group: str | None = None
     time: str | None = None
     seed: int = 0
-    keep_inputs: bool = False  # Whether dropped and hidden input columns stay in the output.
+    keep_inputs: bool = False  # Whether input columns stay although a program drops them.
     schema: InputSchema = field(default_factory=InputSchema)
     side_schemas: Mapping[str, InputSchema] = field(default_factory=dict)
-    history: Mapping[str, Any] = field(
-        default_factory=dict
-    )  # A History for each table with a clock.
+    history: Mapping[str, Any] = field(default_factory=dict)  # By table, its History.
 
     def training(self, df: pd.DataFrame, y: Any) -> Training:
         """What programs get to learn from. Two classes become 0 and 1."""
@@ -147,7 +145,7 @@ class Chain(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # typ
             self.dropped_.append([name for name in step.drop if name not in kept])
             self.made_ |= set(columns)
             df = with_columns(df, columns, self.dropped_[-1])
-        shown = {name for name in df if name in kept or name not in setup.hidden}
+        shown = {name for name in df if name not in setup.hidden}
         self.output_names_ = [name for name in dict.fromkeys([*order, *df]) if name in shown]
         return df, training
 

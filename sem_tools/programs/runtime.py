@@ -28,6 +28,8 @@ def copy_groups(df: pd.DataFrame) -> np.ndarray:
     is_copy = np.where(
         sizes <= FEW_COPIES, expected < 1.01, (expected < 0.01) & (sizes <= len(df) / 20)
     )
+    if codes.max() >= len(df) / 2:  # Where most rows differ, it costs nothing to be safe.
+        is_copy |= sizes <= len(df) / 20
     return pd.factorize(np.where(is_copy, codes, -1 - np.arange(len(df))))[0]
 
 

@@ -47,7 +47,8 @@ def with_text_names(data: Any) -> pd.DataFrame:
 def _from_arrow(column: pd.Series) -> pd.Series:
     cells = column.array.__arrow_array__()
     if column.dtype.kind in "iu" and cells.null_count:
-        whole = column.astype("Int64" if column.dtype.kind == "i" else "UInt64")
+        nullable = pd.Int64Dtype() if column.dtype.kind == "i" else pd.UInt64Dtype()
+        whole = pd.Series(nullable.__from_arrow__(cells), column.index)  # astype rounds long ids.
         return whole if (whole.abs() > EXACT_IN_FLOAT).any() else whole.astype(float)
     if cells.type.num_fields:  # Lists and structs, whose integers pandas would round.
         return _from_objects(pd.Series(cells.to_pylist(), dtype=object))

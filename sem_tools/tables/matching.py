@@ -7,17 +7,15 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sem_tools.tables.numerals import NO_VALUE
+
 FIRST_CELLS = 50
 SHORT_COLUMN = 1000
-SPREADSHEET_ERRORS = ("#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!")
 MISSING_MARKS = pa.array(
     [
-        *SPREADSHEET_ERRORS,
-        *(
-            "".join(letters)
-            for mark in ("na", "n/a", "#n/a", "nan", "null", "none", "?", "-")
-            for letters in product(*({letter, letter.upper()} for letter in mark))
-        ),
+        "".join(letters)
+        for mark in filter(None, NO_VALUE)
+        for letters in product(*({letter, letter.upper()} for letter in mark))
     ],
     pa.large_string(),
 )

@@ -7,7 +7,7 @@ from typing import Self
 import pandas as pd
 
 from sem_tools.errors import InputError
-from sem_tools.tables.frames import EXACT_IN_FLOAT
+from sem_tools.tables.frames import one_type
 from sem_tools.tables.matching import all_match, first_filled, matches
 from sem_tools.tables.numerals import GROUP_MARKS, number_pattern, plain_digits, undressed
 
@@ -120,9 +120,7 @@ class Numerals:
             whole = plain.astype("int64[pyarrow]")
         except ValueError:
             return None  # Too long for an integer, so it is an id: a float would lose its digits.
-        if not whole.hasnans:
-            return whole.astype("int64")
-        return whole.astype("Int64" if whole.abs().max() > EXACT_IN_FLOAT else float)
+        return one_type(whole) if whole.hasnans else whole.astype("int64")
 
 
 def are_codes(cells: pd.Series) -> bool:

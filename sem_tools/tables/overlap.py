@@ -140,7 +140,13 @@ def holds_labels(side: Table, table: Table, label: str) -> bool:
     own, other = cell_hashes(table.frame), cell_hashes(side.frame)
     own[label] = column_hashes(table.frame[label])
     partners = partner_columns(sketch(own), sketch(other))
-    return label in partners and shared_rows(own, other, partners, exact=label) is not None
+    # A key and a value alone also match where the label is the largest of a key's many values.
+    is_telling = len(partners) > 2 or len(side.frame) <= len(table.frame)
+    return (
+        is_telling
+        and label in partners
+        and shared_rows(own, other, partners, exact=label) is not None
+    )
 
 
 def _row_keys(columns: Sequence[np.ndarray]) -> np.ndarray:

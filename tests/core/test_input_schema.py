@@ -256,11 +256,11 @@ def test_untouched_columns_come_out_as_they_went_in():
         pd.testing.assert_frame_equal(ProgramTransformer().fit_transform(X), X)
 
 
-def test_kept_inputs_are_neither_dropped_nor_hidden(data):
+def test_kept_inputs_are_not_dropped_but_an_excluded_one_stays_hidden(data):
     program = recipes.program_for([FEATURES[0], t.Drop(columns=("income",))])
     setup = replace(data.setup_for([program]), hidden=["phone"], keep_inputs=True)
     out = ProgramTransformer([program], setup).fit_transform(data.X, Y)
-    assert list(out) == [*data.X, "income_times_rate"]
+    assert list(out) == [*data.X.columns.drop("phone"), "income_times_rate"]
 
 
 def test_an_export_lists_no_level_and_in_schema_only_mode_no_piece_of_a_cell(data):

@@ -134,7 +134,7 @@ def test_notes_under_a_sheet_are_left_out(tmp_path):
 
 @pytest.mark.parametrize("first", [2**53 + 1, 2**63 + 1, 10**25 + 1])
 def test_long_ids_survive_every_route(tmp_path, first):
-    ids = [first, None, first + 2]
+    ids = [first, None, first + 1]
     records = [{"k": "k", "id": id} for id in ids]
     (tmp_path / "t.jsonl").write_text("\n".join(map(json.dumps, records)))
     (tmp_path / "t.csv").write_text("k,id\n" + "".join(f"k,{id or ''}\n" for id in ids))
@@ -150,7 +150,7 @@ def test_long_ids_survive_every_route(tmp_path, first):
     ):
         for part in short.namelist():
             cells = short.read(part).replace(b">111<", b">%d<" % first)
-            book.writestr(part, cells.replace(b">222<", b">%d<" % (first + 2)))
+            book.writestr(part, cells.replace(b">222<", b">%d<" % (first + 1)))
     for path in tmp_path.glob("t.*"):
         found = read_table(path).frame["id"].dropna().astype("str").tolist()
-        assert found == [str(first), str(first + 2)], path.name
+        assert found == [str(first), str(first + 1)], path.name

@@ -148,6 +148,8 @@ async def test_no_tool_shows_a_cell(tmp_path, confined, caplog):
         reply = await call("submit_programs", study=study, programs=[moved])
         assert "cells changed" in reply["trials"][0]["preview"][0]
         assert (await call("sem_fillna", study=study, column="city", author="builtin"))["trials"]
+        assert (await call("sem_clean", study=study, author="builtin"))["trials"]
+        assert "suspicions" not in await call("review", study=study)
         made = await call("apply", study=study, out=str(tmp_path / "new.csv"))
         await call("profile_table", table=made["table"])
     assert call.called >= {tool.name for tool in ALL_TOOLS}
@@ -215,7 +217,7 @@ def test_estimators_and_their_tracebacks_show_no_cell(confined):
     model = ScriptedModel(script=lambda prompt: {"source": next(replies)})
     step = sem_tools.sem_gen_features(model=model, workspace=Workspace(schema_only=True)).fit(X)
     assert "Line 6" in model.prompts[1] and "ValueError" in model.prompts[1]
-    with pytest.raises(sem_tools.ProgramError, match="ValueError") as caught:
+    with pytest.raises(InputError, match="'pay'") as caught:
         pickle.loads(pickle.dumps(step)).transform(X.assign(pay=X["city"]))
     assert leaks([*model.prompts, step.brief(X), *traceback.format_exception(caught.value)]) == []
 
