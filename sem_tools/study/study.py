@@ -194,9 +194,12 @@ class Study:
         trials = self.trials()
         baseline, duties = trials[BASELINE], self.duties()
 
-        def standing(trial: Trial) -> tuple[int, bool, float, int]:
+        superseded = set(self.records.recall("superseded programs") or [])
+
+        def standing(trial: Trial) -> tuple[int, bool, bool, float, int]:
+            is_current = not any(p.digest in superseded for p in trial.programs.values())
             done, order = len(duties & set(trial.programs)), -trial.id if trial.score else trial.id
-            return done, trial.status != "stopped", trial.merit(baseline), order
+            return done, is_current, trial.status != "stopped", trial.merit(baseline), order
 
         return sorted((t for t in trials if t.status != "failed"), key=standing, reverse=True)
 

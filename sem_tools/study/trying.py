@@ -8,6 +8,7 @@ import pandas as pd
 
 from sem_tools.errors import ProgramError
 from sem_tools.operators import FillNA
+from sem_tools.operators.mending import Mending
 from sem_tools.parallel import side_by_side
 from sem_tools.programs.runner import needs_sandbox
 from sem_tools.progress import Progress
@@ -102,6 +103,8 @@ def _what_it_does(study: "Study", draft: Trial, part: Part) -> dict[str, Any]:
         if not operator.row_wise:  # A fold's two parts would each get a result of their own.
             after = stages.run(chain[-1], Part(before, before[:1]), 0).train
         preview = before_and_after(before, after, PREVIEW_CHARACTERS, not study.schema_only)
+        if isinstance(operator, Mending):
+            preview = operator.remarks(chain[-1].program, before, not study.schema_only) + preview
     confined = any(map(needs_sandbox, draft.programs.values()))
     return {
         "features": part.reasons,

@@ -65,6 +65,7 @@ def _candidates(data: Dataset, operator: AggFeatures) -> Iterator[FromSideTable]
                 "at": at,
                 "time": clock["known_at"].get(column, clock["time"]),
                 "length": length,
+                "unit": "days" if unit != 1 else f"units of {at}",
             }
             yield Window.model_validate(
                 {**source, **when, "column": column, "statistic": statistic}
