@@ -69,12 +69,12 @@ def every_tool(call):
 
 @contextmanager
 def python():
-    from sem_graphs import ALL_TOOLS
+    from sem_graphs import all_tools
     from sem_tools import Workspace
     from sem_tools.progress import Progress
     from sem_tools.tools import Call
 
-    tools, call = {tool.name: tool for tool in ALL_TOOLS}, Call(Workspace(), Progress())
+    tools, call = {tool.name: tool for tool in all_tools()}, Call(Workspace(), Progress())
     yield lambda name, arguments: tools[name].run(call, arguments)
 
 

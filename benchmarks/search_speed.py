@@ -21,12 +21,11 @@ from sklearn.model_selection import cross_validate
 from sklearn.pipeline import make_pipeline
 
 import sem_tools
+from sem_tools.evaluation.pruning import EAGER
 from sem_tools.export.module import render_module
 from sem_tools.operators import GenFeatures
 from sem_tools.programs.program import Program
-from sem_tools.progress import Progress
 from sem_tools.search.loop import ROUND_STEPS
-from sem_tools.study.study import Submission
 
 SEARCHES = Path(__file__).with_name("searches")
 
@@ -34,14 +33,13 @@ SEARCHES = Path(__file__).with_name("searches")
 def raced(study, name, programs):
     for first in range(0, len(programs), ROUND_STEPS):
         batch = programs[first : first + ROUND_STEPS]
-        submissions = [Submission(program, name, study.trial(0)) for program in batch]
-        study.tell_all(submissions, "recorded", Progress(), thorough=False)
+        study.tell(batch, name, 0, "recorded", pruner=EAGER)
     return programs.index(study.candidate().programs[name])
 
 
 def exported(study, name, program, folder):
     path = folder / f"features_{program.digest}.py"
-    path.write_text(render_module({name: program}, study.data.setup_for([program]), [], []))
+    path.write_text(render_module({name: program}, study.data.setup_for([program]), []))
     return runpy.run_path(path)["Features"]()
 
 

@@ -17,10 +17,10 @@ from sklearn.metrics import get_scorer
 from sklearn.pipeline import make_pipeline
 
 import sem_tools
-from sem_tools.authors.builtin.recipes import program_for
-from sem_tools.authors.builtin.templates import Formula
 from sem_tools.operators import GenFeatures
-from sem_tools.study.verdict import judge
+from sem_tools.programs.recipes import program_for
+from sem_tools.programs.templates import Formula
+from sem_tools.trials.verdict import judge
 
 BOOSTERS = {"classes": LGBMClassifier, "numbers": LGBMRegressor}
 SCORERS = {"classes": "roc_auc", "numbers": "neg_root_mean_squared_error"}

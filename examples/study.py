@@ -2,9 +2,8 @@
 
 from sklearn.datasets import load_diabetes
 
-from sem_tools import Problem, Result, Workspace
+from sem_tools import Problem, Workspace
 from sem_tools.operators import GenFeatures
-from sem_tools.study.verdict import judge
 
 PROGRAM = """
 import pandas as pd
@@ -22,8 +21,8 @@ study.add(GenFeatures(k=3))
 print(study.ask().text)
 
 (trial,) = study.tell([PROGRAM])
-print(f"Trial {trial.id} gains {trial.merit(study.trial(0)):+.3g} in cross-validation.")
+print(f"Trial {trial.id} gains {trial.gain(study.trial(0)):+.3g} in cross-validation.")
 
-result = Result(study, trial, judge(study, trial))
+result = study.judge(trial)
 print(result)
 print(f"Exported to {result.export()}")

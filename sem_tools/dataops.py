@@ -7,8 +7,8 @@ import skrub
 from sklearn.base import clone, is_classifier, is_regressor
 
 from sem_tools.errors import InputError
-from sem_tools.steps.authored import Authored
-from sem_tools.steps.estimators import OperatorResampler, TunedModel
+from sem_tools.estimators.authored import Authored
+from sem_tools.estimators.estimators import OperatorResampler, TunedModel
 from sem_tools.workspace import Workspace
 
 FITTING_MODES = ("fit", "fit_transform")

@@ -47,6 +47,10 @@ class AuthorError(SemToolsError):
     """A chat model gave no usable reply."""
 
 
+class BrokenReply(AuthorError):
+    """The model answered, but not usably. Asking again may help."""
+
+
 class NothingFound(AuthorError):
     """The built-in author searched, and nothing held up."""
 

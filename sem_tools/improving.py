@@ -2,24 +2,21 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from sem_tools.authors.authoring import write_program
-from sem_tools.authors.builtin.families import SMALL_TABLE_ROWS
 from sem_tools.errors import InputError, NothingFound, ProgramError, parse_arguments
+from sem_tools.evaluation.folds import FoldStep, NewColumns
 from sem_tools.export.result import Result
+from sem_tools.features.families import SMALL_TABLE_ROWS
 from sem_tools.operators import AggFeatures, GenFeatures, Operator
 from sem_tools.problem import Problem, Task
 from sem_tools.progress import Progress
-from sem_tools.scoring.stages import Stage
-from sem_tools.study.references import harmless_proposal
-from sem_tools.study.shifted import harmed
 from sem_tools.study.study import Study
-from sem_tools.study.trial import BASELINE, Trial
-from sem_tools.study.verdict import judge
 from sem_tools.tables.options import ReadOptions
+from sem_tools.trials.trial import BASELINE, Trial
 from sem_tools.workspace import Workspace
 
 FEWER_FOLDS_FROM_ROWS = 20_000
@@ -58,10 +55,8 @@ def improve(
     workspace = workspace or Workspace()
     loaded = workspace.load(table, read, save=False)
     rows = len(loaded.frame)
-    choices = {"estimator": estimator, "metric": metric}
+    choices = {"estimator": estimator, "metric": metric, "cv": cv}
     objects = {k: v for k, v in choices.items() if not isinstance(v, str | None)}
-    if cv is not None:
-        objects["cv"] = cv
     sides = {
         name: {**side, "table": workspace.load(side.get("table"), read, save=False).id}
         for name, side in (side_tables or {}).items()
@@ -80,7 +75,7 @@ def improve(
         seed=seed,
         folds=3 if rows >= FEWER_FOLDS_FROM_ROWS else 5,
         judged_by="outer_folds"
-        if rows < SMALL_TABLE_ROWS and not (time or sides or "cv" in objects)
+        if rows < SMALL_TABLE_ROWS and not (time or sides or cv is not None)
         else "sealed_rows",
         **{k: v for k, v in choices.items() if isinstance(v, str)},
     )
@@ -95,11 +90,12 @@ def _names(given: Sequence[str]) -> list[str]:
 def improve_study(study: Study, progress: Progress) -> Result:
     started, operator = time.perf_counter(), GenFeatures()
 
-    def search_again(rows: np.ndarray) -> list[Stage]:
+    def search_again(rows: np.ndarray) -> list[FoldStep]:
         quiet = Progress(lambda _: None, progress.cancel)
-        found = harmless_proposal(study, study.evaluator_on(rows), operator, quiet)
+        search = study.search(quiet, study.evaluator.on(study.folds_of(rows)))
+        found = search and search.features(operator.k)
         progress.say("  one outer fold searched")
-        return [Stage(operator, found.program)] if found else []
+        return [NewColumns(found.program)] if found else []
 
     with study.working(progress):
         goal = study.data.goal
@@ -114,22 +110,19 @@ def improve_study(study: Study, progress: Progress) -> Result:
             if not side.on:
                 raise InputError(f"Side table {name!r} needs its keys in `on`.")
             progress.say(f"Aggregating {name}")
-            trial = _add_if_better(study, AggFeatures(table=name, on=side.on), trial, progress)
+            richer = _add_if_better(study, AggFeatures(table=name, on=side.on), trial, progress)
+            search = study.search(progress)
+            trial = trial if richer is trial or (search and search.harmed(richer.steps)) else richer
         trial = _add_if_better(study, operator, trial, progress)
-        evidence = judge(study, trial, progress, search_again)
-    return Result(study, trial, evidence, round(time.perf_counter() - started, 1))
+        result = study.judge(trial, progress, search_again)
+    return replace(result, seconds=round(time.perf_counter() - started, 1))
 
 
 def _add_if_better(study: Study, operator: Operator, parent: Trial, progress: Progress) -> Trial:
-    name = study.records.add_operator(operator)
     try:
-        trial = write_program(study, name, None, progress, parent.id)
+        trial = study.write(None, study.add(operator), parent.id, progress)
     except NothingFound:
         return parent
     if trial.error:
         raise ProgramError(f"The built-in author's program failed: {trial.error}")
-    if trial.value <= parent.value:
-        return parent
-    is_checked = isinstance(operator, GenFeatures)  # Its search has seen to that.
-    stages = study.stages(trial.programs)
-    return trial if is_checked or not harmed(study, study.evaluator, stages) else parent
+    return trial if trial.value > parent.value else parent

@@ -4,14 +4,7 @@ import sys
 import threading
 from collections.abc import Iterable, Mapping, Sequence
 from html import escape
-from typing import TYPE_CHECKING, Any
-
-from sem_tools.wording import plain, signed
-
-if TYPE_CHECKING:
-    from sem_tools.study.study import Study
-    from sem_tools.study.trial import Trial
-    from sem_tools.tables.table import Table
+from typing import Any
 
 MAX_ROWS = 30
 
@@ -40,51 +33,6 @@ def card(
 def _row(tag: str, cells: Iterable[object]) -> str:
     shown = (f'<{tag} style="text-align: left">{escape(str(cell))}</{tag}>' for cell in cells)
     return f"<tr>{''.join(shown)}</tr>"
-
-
-def table_html(table: "Table") -> str:
-    """No cell is shown, because some rows are sealed."""
-    columns = [{"Column": name, "Type": dtype} for name, dtype in table.frame.dtypes.items()]
-    return card(repr(table), table.record.notes, columns)
-
-
-def trial_html(trial: "Trial") -> str:
-    lines = [trial.error] if trial.error else []
-    if trial.score:
-        folds = len(trial.score.folds)
-        lines.append(f"It scores {plain(trial.score.value)} over {folds} folds; higher is better.")
-    lines += [f"{name}: {plain(value)}" for name, value in trial.measures.items()]
-    lines += [f"{name} = {value!r}" for name, value in trial.params.items()]
-    lines += [f"Dropped: {', '.join(trial.dropped)}"] if trial.dropped else []
-    worth = trial.diagnostics.contributions if trial.diagnostics else {}
-    features = [
-        {"Feature": name, "Reason": reason, "Worth": signed(worth[name]) if name in worth else ""}
-        for name, reason in trial.features.items()
-    ]
-    sources = {name: program.source for name, program in trial.programs.items()}
-    return card(f"Trial {trial.id}: {trial.status}", lines, features, sources)
-
-
-def study_html(study: "Study", lines: Sequence[str] = ()) -> str:
-    """From what is on record: showing a study starts no work."""
-    problem, trials = study.problem, study.records.trials()
-    aim = "" if problem.target is None else f", to predict {problem.target!r}"
-    ordered = [*study.ranked(), *(t for t in trials if t.status == "failed")] if trials else []
-    rows = [
-        {
-            "Trial": trial.id,
-            "Parent": "" if trial.parent is None else trial.parent,
-            "Operator": trial.operator or "baseline",
-            "Author": trial.author,
-            "Status": trial.status,
-            "Gain": signed(trial.merit(trials[0])) if trial.score else "",
-            "Features": ", ".join(trial.features)[:200],
-        }
-        for trial in ordered
-    ]
-    caution = "Best first. These gains guide the search; only a verdict is evidence."
-    title = f"Study {study.id} of table {problem.table}{aim}"
-    return card(title, [*lines, caution if trials else "Nothing has been tried."], rows)
 
 
 class _ProgressLine:

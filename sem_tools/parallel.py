@@ -2,6 +2,7 @@
 
 import functools
 import threading
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -37,7 +38,7 @@ def _machine_cores() -> int:
     return cpu_count()
 
 
-def side_by_side(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
+def parallel_map(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
     """Map `work` over `items` on threads that share this task's cores between them."""
     tasks, available = list(items), cores()
     threads = min(available, len(tasks))
@@ -50,5 +51,7 @@ def side_by_side(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
             return work(item)
 
     # BLAS has one pool for the whole process, and its threads spin against ours.
-    with _controller().limit(limits=1, user_api="blas"), ThreadPoolExecutor(threads) as pool:
+    blas = _controller().limit(limits=1, user_api="blas")
+    # Threads that silence warnings at the same time can leave them silenced for good.
+    with blas, warnings.catch_warnings(), ThreadPoolExecutor(threads) as pool:
         return list(pool.map(run, tasks))

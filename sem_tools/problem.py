@@ -37,6 +37,7 @@ class Problem(BaseModel):
     estimator_params: dict[str, Any] = {}
     group: str | None = None
     time: str | None = None
+    cv: str | None = Field(None, description="The name of a registered splitter")
     weight: str | None = None
     exclude: list[str] = []
     never_new: list[str] = Field([], description=NEVER_NEW)

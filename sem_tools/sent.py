@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Literal
 
-from sem_tools.store import Store
+from sem_tools.storage import Storage
 
 LOG_FORMAT = 1
 PAGE_ENTRIES = 200
@@ -29,19 +29,18 @@ def stamped(**details: object) -> str:
     return json.dumps({"format": LOG_FORMAT, "at": now, **details})
 
 
-def log_told(store: Store, via: str, text: str, study: object = None) -> None:
+def log_told(storage: Storage, via: str, text: str, study: object = None) -> None:
     """Log what a calling agent is told. It is filed under no study, whose usage it must not join."""
     details = stamped(via=via, study=study if isinstance(study, str) else None)
     storable = text.encode(errors="replace").decode()
-    store.write("INSERT INTO exchanges VALUES (NULL, NULL, ?, NULL, ?)", storable, details)
+    storage.add_exchange(None, None, storable, None, details)
 
 
-def read_log(store: Store, after: int = 0) -> Iterator[Sent]:
+def read_log(storage: Storage, after: int = 0) -> Iterator[Sent]:
     """Oldest first, a page at a time, so that a slow reader holds no lock."""
-    query = """SELECT json_array(rowid, study, prompt, json(usage)) FROM exchanges
-               WHERE rowid > ? ORDER BY rowid LIMIT ?"""
-    while page := store.column(query, after, PAGE_ENTRIES):
-        for after, study, text, details in map(json.loads, page):
+    while page := storage.log(after, PAGE_ENTRIES):
+        for after, study, text, record in page:
+            details = json.loads(record)
             to: Literal["agent", "chat model"] = "agent" if "via" in details else "chat model"
             via = details.get("via", "prompt")
             yield Sent(after, details.get("at"), to, via, details.get("study", study), text)

@@ -1,5 +1,6 @@
 """Where tables and studies live, and the settings that all work in it shares."""
 
+import json
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -12,27 +13,23 @@ import platformdirs
 from sem_tools.caching import Memo
 from sem_tools.digests import digest
 from sem_tools.errors import InputError, WorkspaceError
-from sem_tools.problem import Problem
+from sem_tools.problem import Problem, SideTable
 from sem_tools.sandboxes import SandboxSettings
-from sem_tools.store import HOME_VARIABLE, Store
+from sem_tools.storage import HOME_VARIABLE, Storage
+from sem_tools.tables.disclosure import Disclosure, SchemaOnlySettings
 from sem_tools.tables.options import ReadOptions
-from sem_tools.withholding import (
-    SchemaOnlySettings,
-    unreadable,
-    withholding,
-    without_labels,
-)
 
 if TYPE_CHECKING:
     from langchain_core.language_models import BaseChatModel
 
-    from sem_tools.scoring.dataset import Dataset
+    from sem_tools.authors.base import Author
+    from sem_tools.evaluation.dataset import Dataset
     from sem_tools.study.study import Study
     from sem_tools.tables.catalog import TableCatalog
     from sem_tools.tables.table import Table
 
 SCHEMA_ONLY_VARIABLE = "SEM_TOOLS_SCHEMA_ONLY"
-SCHEMA_ONLY_MARK = "o"
+ATTACHED = "attached side tables"
 STUDIES_IN_MEMORY = 4
 
 
@@ -48,7 +45,7 @@ class Workspace:
         self,
         home: str | Path | None = None,
         *,
-        model: "str | BaseChatModel | None" = None,
+        model: "str | BaseChatModel | Author | None" = None,
         sandbox: SandboxSettings | None = None,
         allowed_folders: Sequence[str | Path] | None = None,
         cluster: str | None = None,
@@ -62,6 +59,7 @@ class Workspace:
         asked = os.environ.get(SCHEMA_ONLY_VARIABLE, "").lower() not in ("", "0", "false")
         if schema_only or asked:
             self.sandbox = SchemaOnlySettings(**vars(self.sandbox))
+        self.disclosure = Disclosure.of(self.sandbox)
         self._studies: Memo[Study] = Memo(STUDIES_IN_MEMORY)
         self._objects: dict[str, dict[str, Any]] = {}
 
@@ -69,7 +67,7 @@ class Workspace:
         """Clones of an estimator share their workspace, and with it one model client."""
         return self
 
-    def with_model(self, model: "str | BaseChatModel") -> "Workspace":
+    def with_model(self, model: "str | BaseChatModel | Author") -> "Workspace":
         return Workspace(
             self.home, model=model, sandbox=self.sandbox, allowed_folders=self.allowed_folders
         )
@@ -79,30 +77,8 @@ class Workspace:
         settings = {"sandbox": self.sandbox, "allowed_folders": self.allowed_folders}
         return partial(Workspace, self.home, **settings), ()  # type: ignore[arg-type]
 
-    @property
-    def schema_only(self) -> bool:
-        return isinstance(self.sandbox, SchemaOnlySettings)
-
-    def refuse_values(self, what: str) -> None:
-        """Stop, in schema-only mode, something that cannot work without showing cells."""
-        if self.schema_only:
-            raise InputError(
-                f"{what} would show cell values, so it is off in schema-only mode. Call "
-                "profile_table for names and types, and write programs that learn values in fit."
-            )
-
-    def mark_id(self, kind: str, suffix: str) -> str:
-        """An id that tells the mode, since what was stored in the other may hold cell values."""
-        return f"{kind}{SCHEMA_ONLY_MARK * self.schema_only}{suffix}"
-
-    def check_mode(self, id: str) -> None:
-        if self.schema_only and id[1:2] != SCHEMA_ONLY_MARK:
-            raise InputError(f"{id!r} was not made in schema-only mode; call define_problem.")
-        if not self.schema_only and id[1:2] == SCHEMA_ONLY_MARK:
-            raise InputError(f"{id!r} was made in schema-only mode; go on with --schema-only.")
-
     @cached_property
-    def store(self) -> Store:
+    def storage(self) -> Storage:
         try:
             self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
             (self.home / "tables").mkdir(mode=0o700, exist_ok=True)
@@ -111,19 +87,25 @@ class Workspace:
                 f"{self.home} cannot hold studies ({error.strerror}); set {HOME_VARIABLE} to "
                 "another folder."
             ) from error
-        return Store(self.home / "studies.sqlite")
+        return Storage(self.home / "studies.sqlite")
 
     @cached_property
     def tables(self) -> "TableCatalog":
         from sem_tools.tables.catalog import TableCatalog
 
-        return TableCatalog(self.store, self.home / "tables", self.schema_only)
+        return TableCatalog(self.storage, self.disclosure)
 
     @cached_property
-    def model(self) -> "BaseChatModel | None":
-        from sem_tools.authors.models import chat_model
+    def author(self) -> "Author | None":
+        """Who writes programs unless the calling agent does."""
+        from sem_tools.authors.naming import author_for
 
-        return chat_model(self._model) if isinstance(self._model, str) else self._model
+        return None if self._model is None else author_for(self._model)
+
+    @property
+    def model(self) -> "BaseChatModel | None":
+        """The author's chat model, if it is one."""
+        return getattr(self.author, "chat_model", None)
 
     def resolve(self, path: str | Path) -> Path:
         """The real location of `path`, which must lie in an allowed folder."""
@@ -141,13 +123,9 @@ class Workspace:
     ) -> "Table":
         """Take in a file or a frame. Unless `save` is off, a copy stays in the workspace."""
         path = self.resolve(source) if isinstance(source, str | Path) else None
-        with withholding(self.schema_only):
-            try:
-                table = self.tables.take_in(path or source, options)
-            except InputError as error:
-                if self.schema_only and path and path.is_file():
-                    raise unreadable(path.name, error) from None
-                raise
+        with self.disclosure.reading(path.name if path and path.is_file() else None):
+            table = self.tables.take_in(path or source, options)
+        with self.disclosure.errors():
             return self.tables.keep(table, save)
 
     def table(self, id: str) -> "Table":
@@ -168,19 +146,41 @@ class Workspace:
         data = self._bind(problem.model_copy(update={"objects": marks}), objects, is_new=True)
         # Saying which rows will never be met changes no score, so the study keeps its trials.
         identity = data.problem.model_dump(exclude_defaults=True, exclude={"never_new"})
-        id = self.mark_id("s", digest(identity, length=10))
+        id = self.disclosure.id("s", digest(identity, length=10))
         self._objects[id] = objects
-        self.store.write("REPLACE INTO studies VALUES (?, ?)", id, data.problem.model_dump_json())
+        self.storage.put_problem(id, data.problem.model_dump_json())
         study = self.study(id)
         study.problem = data.problem
-        study.data = data
+        study.data = self._bind_study(id) if study.records.recall(ATTACHED) else data
         study.sealed  # noqa: B018 (seals the rows now, before anything can show them)
         return study
 
+    def attach(self, study: "Study", name: str, side: SideTable) -> None:
+        """Give an open study another side table. Its trials and its seal stay as they are."""
+        from sem_tools.evaluation.dated_sides import with_history_declared
+
+        with study.working(None):
+            if (known := study.data.problem.side_tables.get(name)) is not None:
+                if known.table != side.table:
+                    raise InputError(
+                        f"The study has another side table named {name!r}; rename the file."
+                    )
+                return
+            if study.problem.target:
+                problem = study.problem.model_copy(update={"side_tables": {name: side}})
+                sides = {name: self.table(side.table)}
+                side = with_history_declared(problem, study.data.table, sides).side_tables[name]
+            study.data = self._bind_study(study.id, {name: side.model_dump()})
+            vars(study).pop("evaluator", None)
+            attached = study.records.recall(ATTACHED) or {}
+            study.records.remember(ATTACHED, {**attached, name: side.model_dump()})
+
     def refocus(self, study: "Study", focus: dict[str, str]) -> "Study":
         """The study of the same problem that scores only the rows with these values."""
-        problem = study.problem.model_copy(update={"focus": focus})
-        return self.define(problem, **self._objects.get(study.id, {})) if focus else study
+        if not (focus and study.problem.target):
+            return study
+        problem = study.data.problem.model_copy(update={"focus": focus})
+        return self.define(problem, **self._objects.get(study.id, {}))
 
     def study(self, id: str) -> "Study":
         return self._studies.get(id, lambda: self._open_study(id))
@@ -189,34 +189,33 @@ class Workspace:
         from sem_tools.programs.runner import Runner
         from sem_tools.study.study import Study
 
-        stored = self.store.first("SELECT problem FROM studies WHERE id = ?", id)
+        stored = self.storage.problem(id)
         if stored is None:
             raise InputError(f"There is no study {id!r}; call define_problem to get one.")
-        self.check_mode(id)
+        self.disclosure.check_id(id)
         problem = Problem.model_validate_json(stored)
-        query = "SELECT json_extract(record, '$.media_folder') FROM tables WHERE id = ?"
-        return Study(
-            id,
-            problem,
-            lambda: self._bind(problem, self._objects.get(id)),
-            self.store,
-            Runner(self.sandbox_for(self.store.first(query, problem.table))),
-        )
+        runner = Runner(self.sandbox_for(self.tables.record(problem.table).media_folder))
+        return Study(id, problem, lambda: self._bind_study(id), self.storage, runner)
+
+    def _bind_study(self, id: str, more: dict[str, Any] | None = None) -> "Dataset":
+        stored = json.loads(self.storage.problem(id) or "")
+        stored["side_tables"] |= {
+            **json.loads(self.storage.fact(id, ATTACHED) or "{}"),
+            **(more or {}),
+        }
+        return self._bind(Problem(**stored), self._objects.get(id))
 
     def _bind(
         self, problem: Problem, objects: dict[str, Any] | None, is_new: bool = False
     ) -> "Dataset":
-        from sem_tools.scoring.dataset import bind
+        from sem_tools.evaluation.dataset import bind
         from sem_tools.tables.columns import find_column
 
-        with withholding(self.schema_only):
-            try:
-                return bind(problem, self.table, objects, is_new)
-            except InputError as error:
-                if not (self.schema_only and problem.target):
-                    raise
-                frame = self.table(problem.table).frame
-                raise without_labels(error, frame[find_column(problem.target, frame)]) from None
+        frame = self.table(problem.table).frame
+        with self.disclosure.errors(
+            frame[find_column(problem.target, frame)] if problem.target else None
+        ):
+            return bind(problem, self.table, objects, is_new)
 
     def sandbox_for(self, folder: str | None) -> SandboxSettings:
         """A table's media files may be read from the allowed folders, or else from beside it."""

@@ -58,10 +58,21 @@ def add_schema_only_option(parser: Any) -> None:
     )
 
 
+def add_plugin_option(parser: Any) -> None:
+    parser.add_argument(
+        "--plugin",
+        metavar="FILE",
+        action="append",
+        default=[],
+        help="your own operators, authors or splitters: a Python file or a module",
+    )
+
+
 def add_workspace_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("author and sandbox")
     group.add_argument("--model", help="let a chat model write the code, such as claude")
     add_schema_only_option(group)
+    add_plugin_option(group)
     group.add_argument("--runtime", help="a container runtime, such as runsc for gVisor")
     group.add_argument(
         "--allow-model",
@@ -81,8 +92,7 @@ def workspace_for(options: argparse.Namespace, **settings: Any) -> Workspace:
 
 def quieted(workspace: Workspace) -> Workspace:
     """Other libraries' warnings can quote cells, and an agent reads what a command prints."""
-    if workspace.schema_only:
-        warnings.showwarning = lambda *_, **__: None
+    warnings.showwarning = workspace.disclosure.values(warnings.showwarning, lambda *_, **__: None)
     return workspace
 
 

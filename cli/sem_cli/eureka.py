@@ -67,7 +67,7 @@ def _run(options: argparse.Namespace) -> None:
     while waiting := outcome.waiting:
         if waiting["node"] != "approval" or not sys.stdin.isatty():
             advice = "Run this command again with --answer JSON."
-            log_told(study.store, "eureka", json.dumps(waiting, ensure_ascii=False), study.id)
+            log_told(study.storage, "eureka", json.dumps(waiting, ensure_ascii=False), study.id)
             print_json({"study": study.id, **waiting, "next": advice})
             return
         print(waiting["question"].rpartition("\n")[0], file=sys.stderr)

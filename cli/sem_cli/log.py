@@ -20,11 +20,11 @@ def register(commands: Any) -> None:
 
 def run(options: argparse.Namespace) -> None:
     workspace = Workspace()
-    if workspace.schema_only:
+    if workspace.disclosure.schema_only:
         raise InputError(
             f"The log can hold cell values; to read it as the user, unset {SCHEMA_ONLY_VARIABLE}."
         )
-    for entry in read_log(workspace.store, options.after):
+    for entry in read_log(workspace.storage, options.after):
         if options.study not in (None, entry.study):
             continue
         if options.json:

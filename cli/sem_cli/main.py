@@ -16,12 +16,19 @@ from sem_cli import (
     tool_commands,
     train,
 )
+from sem_cli.common import add_plugin_option
+from sem_tools.plugins import load_plugin
 from sem_tools.tools import EXPECTED_ERRORS
 
 INTERRUPTED = 130
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
+def _parser(arguments: Sequence[str] | None) -> argparse.ArgumentParser:
+    # Plugins come first, since their operators are commands too.
+    early = argparse.ArgumentParser(prog="sem-tools", add_help=False, allow_abbrev=False)
+    add_plugin_option(early)
+    for plugin in early.parse_known_args(arguments)[0].plugin:
+        load_plugin(plugin)
     parser = argparse.ArgumentParser(
         prog="sem-tools", description="Find, check and honestly judge features for a table."
     )
@@ -39,8 +46,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
         tool_commands,
     ):
         module.register(commands)
-    options = parser.parse_args(arguments)
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
     try:
+        options = _parser(arguments).parse_args(arguments)
         options.run(options)
     except EXPECTED_ERRORS as error:
         print(f"sem-tools: {error}", file=sys.stderr)

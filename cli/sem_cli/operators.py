@@ -25,7 +25,7 @@ OWN_OPTIONS = ("study", "out", "table")
 
 
 def register(commands: Any) -> None:
-    for tool in tools.OPERATOR_TOOLS:
+    for tool in tools.operator_tools():
         parser = commands.add_parser(tool.name, help=summary(tool), description=tool.description)
         subject = parser.add_mutually_exclusive_group(required=True)
         subject.add_argument("file", metavar="FILE", nargs="?", help="the table to work on")
@@ -49,7 +49,7 @@ def run(tool: Tool, options: argparse.Namespace) -> None:
         name: value for name, value in given(options, tool.arguments).items() if name != "out"
     }
     if options.out:
-        from sem_tools.study.applying import check_output_paths
+        from sem_tools.applying import check_output_paths
 
         check_output_paths(Path(options.out))
     if options.file:

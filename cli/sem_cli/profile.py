@@ -20,7 +20,7 @@ def run(options: argparse.Namespace) -> None:
     from sem_tools.tables.reading import read_table
     from sem_tools.workspace import Workspace
 
-    Workspace().refuse_values("sem-tools profile")
+    Workspace().disclosure.refuse("sem-tools profile")
     reading = read_table(options.file, read_options(options))
     frame = reading.frame
     columns = [

@@ -13,14 +13,14 @@ from sem_cli.common import (
     progress_printer,
     workspace_for,
 )
-from sem_graphs import ALL_TOOLS
+from sem_graphs import all_tools
 from sem_tools.errors import InputError
 from sem_tools.progress import Progress
 from sem_tools.tools import Call, Tool
 
 
 def register(commands: Any) -> None:
-    for tool in ALL_TOOLS:
+    for tool in all_tools():
         if tool.name in commands.choices:
             continue
         parser = commands.add_parser(tool.name, help=summary(tool), description=tool.description)

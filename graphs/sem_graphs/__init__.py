@@ -1,5 +1,5 @@
 """sem-tools for LangChain and LangGraph."""
 
-from sem_graphs.toolset import ALL_TOOLS, anthropic_tools, langchain_tools
+from sem_graphs.toolset import all_tools, anthropic_tools, langchain_tools
 
-__all__ = ["ALL_TOOLS", "anthropic_tools", "langchain_tools"]
+__all__ = ["all_tools", "anthropic_tools", "langchain_tools"]

@@ -11,13 +11,14 @@ from unittest.mock import patch
 from pydantic import BaseModel, Field
 
 from sem_graphs.scripts.runner import SCRIPT_OPERATORS, ScriptRunner
-from sem_tools.authors.conversation import Answer, BrokenReply, consult
+from sem_tools.authors.conversation import Answer, consult
+from sem_tools.authors.repair import usable_reply
 from sem_tools.errors import AuthorError, InputError
 from sem_tools.progress import Progress
-from sem_tools.study.records import Records, Usage
 from sem_tools.tables.profile import describe_columns, quoted, within
 from sem_tools.tables.reading import read_table
 from sem_tools.tools.tool import described
+from sem_tools.trials.records import Records, Usage
 from sem_tools.workspace import Workspace
 
 try:
@@ -133,7 +134,7 @@ class Experiment(aide.Experiment):
                 f"{data_dir} must be a folder of data that does not hold the current folder, "
                 "because AIDE copies it to ./workspaces."
             )
-        outer.refuse_values("AIDE")
+        outer.disclosure.refuse("AIDE")
         self._workspace = outer.with_model(model)
         self._model: Any = self._workspace.model
         super().__init__(str(data), goal, eval)
@@ -141,7 +142,7 @@ class Experiment(aide.Experiment):
         self.interpreter = None  # AIDE's own confines nothing.
         self._root = Path(self.cfg.workspace_dir)
         self._workspace.allowed_folders = [self._root / "input"]
-        self._records = Records(self._workspace.store, f"aide {self._root}")
+        self._records = Records(self._workspace.storage, f"aide {self._root}")
         self._folders: dict[int, Path] = {}
 
     @property
@@ -190,7 +191,8 @@ class Experiment(aide.Experiment):
         return f"{sketch.plan}\n```python\n{sketch.code}\n```"
 
     def _ask(self, question: str, shape: type[Answer]) -> Answer:
-        for _ in range(ATTEMPTS - 1):
-            with suppress(BrokenReply):
-                return consult(self._model, self._records, ROLE, question, shape, replay=False)
-        return consult(self._model, self._records, ROLE, question, shape, replay=False)
+        return usable_reply(
+            lambda _: consult(self._model, self._records, ROLE, question, shape, replay=False),
+            ATTEMPTS,
+            "model",
+        )

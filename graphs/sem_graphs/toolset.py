@@ -4,13 +4,17 @@ from typing import TYPE_CHECKING, Any
 
 from sem_graphs.eureka.tools import EUREKA_TOOLS
 from sem_graphs.surges.tools import SURGE_TOOLS
-from sem_tools.tools import TOOLS, Tool
+from sem_tools import tools
+from sem_tools.tools import Tool
 from sem_tools.workspace import Workspace
 
 if TYPE_CHECKING:
     from langchain_core.tools import BaseTool
 
-ALL_TOOLS: list[Tool] = [*TOOLS, *EUREKA_TOOLS, *SURGE_TOOLS]
+
+def all_tools() -> list[Tool]:
+    """The tools of sem_tools, with those of the operators that are defined by now, and the graphs'."""
+    return [*tools.all_tools(), *EUREKA_TOOLS, *SURGE_TOOLS]
 
 
 def langchain_tools(workspace: Workspace | None = None) -> list["BaseTool"]:
@@ -21,7 +25,7 @@ def langchain_tools(workspace: Workspace | None = None) -> list["BaseTool"]:
     from sem_graphs.agents.langchain import LangChainTool
 
     shared = workspace or Workspace(allowed_folders=["."])
-    return [LangChainTool.of(tool, shared) for tool in ALL_TOOLS]
+    return [LangChainTool.of(tool, shared) for tool in all_tools()]
 
 
 def anthropic_tools(workspace: Workspace | None = None, *, asynchronous: bool = False) -> list[Any]:
@@ -29,4 +33,4 @@ def anthropic_tools(workspace: Workspace | None = None, *, asynchronous: bool = 
     from sem_graphs.agents.anthropic import AsyncRunnerTool, RunnerTool
 
     shared = workspace or Workspace(allowed_folders=["."])
-    return [(AsyncRunnerTool if asynchronous else RunnerTool)(tool, shared) for tool in ALL_TOOLS]
+    return [(AsyncRunnerTool if asynchronous else RunnerTool)(tool, shared) for tool in all_tools()]

@@ -44,7 +44,7 @@ class Jobs:
         self._lock = threading.Lock()
 
     def start(self, tool: str, arguments: Mapping[str, Any], id: str | None = None) -> Job:
-        job = Job(id or self._workspace.mark_id("j", uuid.uuid4().hex[:10]), tool, arguments)
+        job = Job(id or self._workspace.disclosure.id("j", uuid.uuid4().hex[:10]), tool, arguments)
         threading.Thread(target=self._work, args=[job], daemon=True).start()
         return job
 
@@ -55,10 +55,7 @@ class Jobs:
     def write_down(self, job: Job) -> None:
         """Make it findable after this process too."""
         if not job.written_down:
-            values = (job.id, job.tool, json.dumps(job.arguments))
-            self._workspace.store.write(
-                "INSERT OR IGNORE INTO jobs VALUES (?, ?, ?, NULL)", *values
-            )
+            self._workspace.storage.add_job(job.id, job.tool, json.dumps(job.arguments))
             job.written_down = True
             job.outcome.add_done_callback(lambda done: self._finish(job.id, done.result()))
 
@@ -69,11 +66,10 @@ class Jobs:
         with self._lock:
             if job := self._running.get(id):
                 return job
-            query = "SELECT json_array(tool, arguments, outcome) FROM jobs WHERE id = ?"
-            if (stored := self._workspace.store.first(query, id)) is None:
+            if (stored := self._workspace.storage.job(id)) is None:
                 raise InputError(f"There is no job {id[:80]!r}; pass the `job` of a running call.")
-            self._workspace.check_mode(id)
-            tool, arguments, outcome = json.loads(stored)
+            self._workspace.disclosure.check_id(id)
+            tool, arguments, outcome = stored
             if outcome is None:
                 self.hold(job := self.start(tool, json.loads(arguments), id))
                 self.write_down(job)
@@ -82,9 +78,7 @@ class Jobs:
             return job
 
     def _finish(self, id: str, outcome: dict[str, Any]) -> None:
-        self._workspace.store.write(
-            "UPDATE jobs SET outcome = ? WHERE id = ?", json.dumps(outcome), id
-        )
+        self._workspace.storage.put_outcome(id, json.dumps(outcome))
         self._running.pop(id, None)
 
     def _work(self, job: Job) -> None:

@@ -11,11 +11,10 @@ from mcp import types
 from sem_tools.errors import DATA_NOTICE, InputError
 from sem_tools.sent import log_told
 from sem_tools.tools.replies import as_text
-from sem_tools.withholding import withholding
 from sem_tools.workspace import Workspace
 
 if TYPE_CHECKING:
-    from sem_tools.study.trial import Trial
+    from sem_tools.trials.trial import Trial
 
 TRIAL = "sem-tools://studies/{study}/trials/{trial}"
 PAGE_RESOURCES = 100
@@ -58,7 +57,7 @@ def _diff(workspace: Workspace, study: str, trial: str) -> str:
 def _report(workspace: Workspace, study: str, trial: str) -> str:
     from sem_tools.export.report import render_report
     from sem_tools.export.result import Result
-    from sem_tools.study.verdict import stored_verdict
+    from sem_tools.trials.verdict import stored_verdict
 
     opened, chosen = workspace.study(study), _trial(workspace, study, trial)
     if not (verdict := stored_verdict(opened, chosen)):
@@ -67,15 +66,14 @@ def _report(workspace: Workspace, study: str, trial: str) -> str:
 
 
 def _changes(workspace: Workspace, table: str) -> str:
-    from sem_tools.tables.changes import before_and_after, changed_cells
+    from sem_tools.tables.changes import changed_cells
     from sem_tools.tables.profile import within
-    from sem_tools.tables.seals import Seals
 
     made = workspace.table(table)
-    shown, values = Seals(workspace.store, made).opened(), not workspace.schema_only
+    shown, disclosure = workspace.tables.seals(made).opened(), workspace.disclosure
     before, after = workspace.table(made.record.root).frame[shown], made.frame[shown]
-    lines = [DATA_NOTICE, *before_and_after(before, after, SUMMARY_CHARACTERS, values)]
-    if values and len(changes := changed_cells(before, after)):
+    lines = [DATA_NOTICE, *disclosure.changes(before, after, SUMMARY_CHARACTERS)]
+    if len(changes := disclosure.values(changed_cells(before, after), before[:0])):
         cells = (
             as_text([row + 1, *(text if isinstance(text, str) else None for text in texts)])
             for row, *texts in changes.itertuples(index=False)
@@ -103,7 +101,7 @@ class Resources:
     """The list holds what replies have linked to, latest first; the templates reach the rest."""
 
     def __init__(self, workspace: Workspace) -> None:
-        self._workspace, self._owner = workspace, workspace.mark_id("r", " resources 1")
+        self._workspace, self._owner = workspace, workspace.disclosure.id("r", " resources 1")
 
     def templates(self) -> list[types.ResourceTemplate]:
         return [
@@ -121,17 +119,14 @@ class Resources:
         found = _concerning({**arguments, **reply}, reply)
         uris = [uri for uri in found if any(kind.ids(uri) for kind in KINDS)]
         for uri in uris:
-            self._workspace.store.write(
-                "REPLACE INTO facts VALUES (?, ?, 'null')", self._owner, uri
-            )
+            self._workspace.storage.put_fact(self._owner, uri, "null")
         return uris
 
     def page(self, cursor: str | None) -> types.ListResourcesResult:
         if not re.fullmatch(r"[0-9]{0,9}", cursor or ""):
             raise InputError("This cursor did not come from this server; list from the start.")
         start = int(cursor or 0)
-        query = "SELECT name FROM facts WHERE study = ? ORDER BY rowid DESC LIMIT ? OFFSET ?"
-        uris = self._workspace.store.column(query, self._owner, PAGE_RESOURCES + 1, start)
+        uris = list(reversed(self._workspace.storage.facts(self._owner)))[start:]
         return types.ListResourcesResult(
             resources=[types.Resource(**described(uri)) for uri in uris[:PAGE_RESOURCES]],
             next_cursor=str(start + PAGE_RESOURCES) if len(uris) > PAGE_RESOURCES else None,
@@ -139,9 +134,9 @@ class Resources:
 
     def read(self, uri: str) -> types.TextResourceContents:
         kind, ids = _parsed(uri)
-        with withholding(self._workspace.schema_only):
+        with self._workspace.disclosure.errors():
             text = kind.render(self._workspace, **ids)
-        log_told(self._workspace.store, uri, text, ids.get("study"))
+        log_told(self._workspace.storage, uri, text, ids.get("study"))
         return types.TextResourceContents(uri=uri, mime_type=kind.mime_type, text=text)
 
 

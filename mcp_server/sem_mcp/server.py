@@ -11,7 +11,7 @@ from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
-from sem_graphs import ALL_TOOLS
+from sem_graphs import all_tools
 from sem_mcp.jobs import Job, Jobs, failure_text
 from sem_mcp.rendering import JOB_STATUS, JobStatus, Running, listed_tools, tool_result
 from sem_mcp.resources import Resources
@@ -41,8 +41,8 @@ SCHEMA_ONLY_LOOKING = (
 
 def create_server(workspace: Workspace, patience: float = PATIENCE_SECONDS) -> Server[Any]:
     """A call that takes longer than `patience` seconds returns a job to ask about."""
-    tools, resources = {tool.name: tool for tool in ALL_TOOLS}, Resources(workspace)
-    jobs, listing = Jobs(workspace, tools, resources.link), listed_tools(ALL_TOOLS)
+    tools, resources = {tool.name: tool for tool in all_tools()}, Resources(workspace)
+    jobs, listing = Jobs(workspace, tools, resources.link), listed_tools(list(tools.values()))
 
     async def list_tools(context: object, params: object) -> types.ListToolsResult:
         return types.ListToolsResult(tools=listing)
@@ -102,7 +102,7 @@ def create_server(workspace: Workspace, patience: float = PATIENCE_SECONDS) -> S
     ) -> types.ReadResourceResult:
         return types.ReadResourceResult(contents=[await served(resources.read, params.uri)])
 
-    looking = SCHEMA_ONLY_LOOKING if workspace.schema_only else LOOKING
+    looking = workspace.disclosure.values(LOOKING, SCHEMA_ONLY_LOOKING)
     return Server(
         "sem-tools",
         version=version("sem-tools"),

@@ -14,8 +14,8 @@ from sem_tools.authors.endings import Endings
 from sem_tools.authors.local import LocalChatModel
 from sem_tools.authors.models import TAKES_RESPONSE_FORMAT
 from sem_tools.digests import digest
-from sem_tools.errors import AuthorError, InputError
-from sem_tools.study.records import Records, Usage
+from sem_tools.errors import AuthorError, BrokenReply, InputError
+from sem_tools.trials.records import Records, Usage
 
 Answer = TypeVar("Answer", bound=BaseModel)
 
@@ -27,10 +27,6 @@ UNFINISHED = {
     "model_context_window_exceeded": "was cut off",
     "schema_enforcement_failed": "did not keep to the format",
 }
-
-
-class BrokenReply(AuthorError):
-    """The model answered, but not usably. Asking again may help."""
 
 
 def model_name(model: BaseChatModel) -> str:

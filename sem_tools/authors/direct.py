@@ -3,11 +3,9 @@
 import base64
 import json
 import mimetypes
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 from langchain_core.language_models import BaseChatModel
@@ -16,17 +14,16 @@ from pydantic import BaseModel
 from sem_tools.authors.conversation import BrokenReply, consult, model_name
 from sem_tools.digests import digest
 from sem_tools.errors import InputError
+from sem_tools.operators import Inputs, Operator
+from sem_tools.operators.direct import Cells, DirectMode, Questions
 from sem_tools.progress import Progress
-from sem_tools.study.study import Study
+from sem_tools.trials.state import StudyState
 
 BATCH_ROWS = 20
 CONCURRENT_CALLS = 8
 CHARACTERS_PER_TOKEN = 3.5
 TOKENS_PER_CELL = 15
 TOKENS_PER_IMAGE = 1600
-MAX_CELL_CHARACTERS = 4000
-
-Cells = dict[str, Any]
 
 
 class Cell(BaseModel):
@@ -43,31 +40,44 @@ class Answers(BaseModel):
     rows: list[RowAnswer]
 
 
-@dataclass(frozen=True)
-class Questions:
-    task: str
-    rows: list[Cells]
-    columns: list[str]
-    """What to answer for each row."""
-    parse: Callable[[dict[str, str | None]], Cells]
-    """Types an answer, or raises `ValueError` if it is not valid."""
-    images: Sequence[str] = ()
-    """The keys of `rows` that hold paths of images."""
+def answer_directly(
+    study: StudyState,
+    operator: Operator,
+    model: BaseChatModel | None,
+    max_calls: int,
+    progress: Progress,
+    resolve: Callable[[str], Path],
+) -> tuple[pd.DataFrame, list[str]]:
+    """The study's table after `operator`, and notes. The model never sees a sealed label."""
+    study.disclosure.refuse("Direct mode")
+    if model is None:
+        raise InputError("Direct mode needs a chat model; start with --model, or write a program.")
+    data, notes = study.data, list[str]()
+
+    def ask(questions: Questions) -> list[Cells | None]:
+        answers, cost = answer(model, study, questions, max_calls, progress)
+        notes.append(cost)
+        return answers
+
+    def training_rows() -> pd.DataFrame:
+        study.open_training_rows()
+        return data.table.frame.iloc[study.training_rows].drop(columns=study.problem.exclude)
+
+    mode = DirectMode(data.table.frame, data.X, training_rows, ask, notes.append, resolve)
+    return operator.bound(Inputs(data.X)).answer_directly(mode), notes
 
 
 def answer(
-    model: BaseChatModel, study: Study, questions: Questions, max_calls: int, progress: Progress
+    model: BaseChatModel,
+    study: StudyState,
+    questions: Questions,
+    max_calls: int,
+    progress: Progress,
 ) -> tuple[list[Cells | None], str]:
     """An answer for each row, or None where it failed, and a line on what it cost."""
-    name, store = model_name(model), study.store
+    name, storage = model_name(model), study.storage
     keys = [digest(name, questions.task, row, length=32) for row in questions.rows]
-    query = (
-        "SELECT json_array(key, cells) FROM answers WHERE key IN (SELECT value FROM json_each(?))"
-    )
-    known = {
-        key: json.loads(cells)
-        for key, cells in map(json.loads, store.column(query, json.dumps(keys)))
-    }
+    known = {key: json.loads(cells) for key, cells in storage.answers(keys).items()}
     waiting = list(
         {
             key: row for key, row in zip(keys, questions.rows, strict=True) if key not in known
@@ -84,7 +94,7 @@ def answer(
     def ask(batch: list[tuple[str, Cells]]) -> None:
         progress.check()
         for key, cells in _answered(model, study, questions, batch).items():
-            store.write("REPLACE INTO answers VALUES (?, ?)", key, json.dumps(cells))
+            storage.put_answer(key, json.dumps(cells))
             known[key] = cells
 
     with ThreadPoolExecutor(CONCURRENT_CALLS) as pool:
@@ -96,11 +106,6 @@ def answer(
         answers,
         f"{len(batches)} model calls; {failures:,} of {len(keys):,} answers failed and stay missing.",
     )
-
-
-def records(frame: pd.DataFrame) -> list[Cells]:
-    texts = frame.astype("str").apply(lambda cells: cells.str.slice(0, MAX_CELL_CHARACTERS))
-    return texts.astype(object).where(frame.notna(), None).to_dict("records")
 
 
 def _estimate(questions: Questions, batches: list[list[tuple[str, Cells]]]) -> str:
@@ -117,7 +122,7 @@ def _estimate(questions: Questions, batches: list[list[tuple[str, Cells]]]) -> s
 
 
 def _answered(
-    model: BaseChatModel, study: Study, questions: Questions, batch: list[tuple[str, Cells]]
+    model: BaseChatModel, study: StudyState, questions: Questions, batch: list[tuple[str, Cells]]
 ) -> dict[str, dict[str, str | None]]:
     """The valid answers among those that the model gives for one batch."""
     prefix = (

@@ -10,8 +10,7 @@ from typing import Any
 
 from sem_sandbox import parse_source
 from sem_tools.export.renaming import bound_names, renamed
-from sem_tools.programs.chain import Setup
-from sem_tools.programs.inferring import without_values
+from sem_tools.programs.chain import InputSpec
 from sem_tools.programs.linker import blocks_used, import_order, link, single_imports
 from sem_tools.programs.program import BLOCKS, Program
 from sem_tools.programs.runtime import PROGRAM_PARTS
@@ -31,19 +30,10 @@ NEEDS_TEXT_GAPS = """if pd.__version__.startswith(("1.", "2.0", "2.1", "2.2")):
     raise ImportError("These features need pandas 2.3 or later, which keeps gaps in text.")"""
 
 
-def render_module(
-    programs: Mapping[str, Program],
-    setup: Setup,
-    history: Sequence[str],
-    notes: Sequence[str],
-    schema_only: bool = False,
-) -> str:
-    if schema_only:
-        sides = {name: without_values(schema) for name, schema in setup.side_schemas.items()}
-        setup = dataclasses.replace(setup, schema=without_values(setup.schema), side_schemas=sides)
+def render_module(programs: Mapping[str, Program], setup: InputSpec, notes: Sequence[str]) -> str:
     blocks = [block for program in programs.values() for block in blocks_used(program)]
-    support = link(["Chain", "Step", *blocks, *(["History"] if setup.history else [])])
-    clocks = {n: {"time": h.time, "known_at": h.known_at} for n, h in setup.history.items()}
+    support = link(["Chain", "StepRunner", *blocks, *(["History"] if setup.history else [])])
+    time_columns = {n: {"time": h.time, "known_at": h.known_at} for n, h in setup.history.items()}
     imports = {next(iter(_imported(line))): line for line in support.imports}
     taken = support.names | {"Features", "EXPORT_FORMAT", *dir(builtins)}
     sections, steps = [], []
@@ -54,9 +44,9 @@ def render_module(
         taken |= own | set(names.values())
         sections.append(f"# ---- {name} ----\n\n{renamed(body, names).strip()}")
         parts = [f"{n.lower()}={names.get(n, n)}" for n in PROGRAM_PARTS if n in own]
-        if history:
-            parts.append(f"history={clocks!r}")
-        steps.append(f"Step({', '.join(parts)})")
+        if time_columns:
+            parts.append(f"history={time_columns!r}")
+        steps.append(f"StepRunner({', '.join(parts)})")
     header = "\n".join(_comment(note) for note in notes)
     opening = "\n".join(sorted(set(imports.values()), key=import_order))
     if any(re.search(r"""astype\(["']?str["']?\)""", p.source) for p in programs.values()):
@@ -149,7 +139,7 @@ def _literal(value: Any, indent: int) -> str:
     return f"{opening}\n{lines}{' ' * indent}{closing}"
 
 
-def _features_class(setup: Setup, steps: Sequence[str]) -> str:
+def _features_class(setup: InputSpec, steps: Sequence[str]) -> str:
     listed = "".join(f"            {step},\n" for step in steps)
     return f'''class Features(Chain):
     """Side tables, if the programs read any, go in `tables`: here, or fresh in `transform`."""

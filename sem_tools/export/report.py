@@ -18,17 +18,17 @@ PLOT_LEFT, PLOT_RIGHT = 170, 640
 def render_report(result: "Result", page: bool = True) -> str:
     """The whole page, or with `page` off the part that a notebook embeds."""
     study, trial = result.study, result.trial
-    worth = trial.diagnostics.contributions if trial.diagnostics else {}
-    largest = max(map(abs, worth.values()), default=0) or 1
+    importance = trial.permutation_importance
+    largest = max(map(abs, importance.values()), default=0) or 1
     features = [
         {
             "name": name,
             "reason": trial.features[name],
             "code": "\n".join(_code_for(name, trial.programs.values())),
-            "contribution": worth.get(name),
-            "share": abs(worth.get(name, 0)) / largest,
+            "contribution": importance.get(name),
+            "share": abs(importance.get(name, 0)) / largest,
         }
-        for name in sorted(trial.features, key=lambda name: -worth.get(name, 0))
+        for name in sorted(trial.features, key=lambda name: -importance.get(name, 0))
     ]
     templates = Environment(
         loader=PackageLoader("sem_tools.export", "."), autoescape=True, undefined=StrictUndefined
@@ -40,7 +40,7 @@ def render_report(result: "Result", page: bool = True) -> str:
         sentences=result.evidence.sentences(),
         summary=result.to_dict(),
         table=study.data.table.record.name,
-        model=study.data.goal.judge.description,
+        model=study.data.goal.model.description,
         plot=_gain_plot(result),
         features=features,
         search=_search_plot(result),
@@ -63,21 +63,21 @@ def _gain_plot(result: "Result") -> dict[str, Any]:
 def _search_plot(result: "Result") -> dict[str, Any] | None:
     """Each trial at its step and its gain, linked to its parent; None if there was no search."""
     trials = result.study.trials()
-    merits = {t.id: t.merit(trials[0]) for t in trials if t.status != "failed"}
-    if len(merits) < 3:
+    gains = {t.id: t.gain(trials[0]) for t in trials if t.status != "failed"}
+    if len(gains) < 3:
         return None
-    high = max(merits.values())
-    low = max(min(merits.values()), -2 * high) if high > 0 else min(merits.values())
+    high = max(gains.values())
+    low = max(min(gains.values()), -2 * high) if high > 0 else min(gains.values())
     points = {
         id: {
             "x": round(60 + 620 * id / (len(trials) - 1), 1),
-            "y": round(20 + 180 * min(1, (high - merit) / ((high - low) or 1)), 1),
-            "gain": merit,
+            "y": round(20 + 180 * min(1, (high - gain) / ((high - low) or 1)), 1),
+            "gain": gain,
             "trial": trials[id],
         }
-        for id, merit in merits.items()
+        for id, gain in gains.items()
     }
-    return {"points": points, "high": high, "low": low, "failed": len(trials) - len(merits)}
+    return {"points": points, "high": high, "low": low, "failed": len(trials) - len(gains)}
 
 
 def _code_for(feature: str, programs: Iterable[Program]) -> Iterator[str]:

@@ -11,13 +11,13 @@ from typing import Any
 from sem_tools.errors import InputError
 from sem_tools.export.module import render_module
 from sem_tools.export.report import render_report
-from sem_tools.operators import Select
-from sem_tools.programs.chain import Setup
+from sem_tools.programs.chain import InputSpec
+from sem_tools.programs.inferring import without_values
 from sem_tools.programs.transformer import ProgramTransformer
-from sem_tools.study.study import Study
-from sem_tools.study.trial import BASELINE, Trial
-from sem_tools.study.verdict import Verdict
 from sem_tools.tables.writing import write_whole
+from sem_tools.trials.state import StudyState
+from sem_tools.trials.trial import BASELINE, Trial
+from sem_tools.trials.verdict import Verdict
 
 RESULT_FORMAT = 1
 FILES = ("features.py", "result.json", "report.html")
@@ -26,7 +26,7 @@ DEFAULT_FOLDER = "sem-tools-out"
 
 @dataclass(frozen=True, repr=False)
 class Result:
-    study: Study
+    study: StudyState
     trial: Trial
     evidence: Verdict
     seconds: float | None = None
@@ -46,24 +46,19 @@ class Result:
             return trial
         while self.evidence.gain.value < 0 and not self._only_mends(trial):
             trial = study.trial(trial.parent or BASELINE)
-        worth = trial.diagnostics.contributions if trial.diagnostics else {}
-        losers = [name for name in worth if worth[name] < 0 and name not in study.data.X]
+        importance = trial.permutation_importance
+        losers = [name for name in importance if importance[name] < 0 and name not in study.data.X]
         features = {name: reason for name, reason in trial.features.items() if name not in losers}
-        dropped = trial.dropped if self._selects(trial) else []
+        dropped = trial.dropped if any(step.operator.selects for step in trial.steps) else []
         return trial.model_copy(update={"features": features, "dropped": dropped})
 
     def _only_mends(self, trial: Trial) -> bool:
-        is_asked_for = set(trial.programs) <= self.study.duties()
+        is_asked_for = all(step.operator.required for step in trial.steps)
         return is_asked_for and set(trial.features) <= set(self.study.data.X)
 
-    def _selects(self, trial: Trial) -> bool:
-        """Whether dropping columns is the very job that the user gave."""
-        return any(isinstance(s.operator, Select) for s in self.study.stages(trial.programs))
-
-    def _setup(self) -> Setup:
-        _check_exportable(self.study)
+    def _setup(self) -> InputSpec:
         trial, whole = self.exported, self.study.trial(self.exported.id)
-        setup = self.study.data.setup_for(list(trial.programs.values()))
+        setup = self.study.input_spec(trial)
         losers = [name for name in whole.features if name not in trial.features]
         keep_inputs = trial.dropped != whole.dropped
         return replace(setup, hidden=[*setup.hidden, *losers], keep_inputs=keep_inputs)
@@ -78,7 +73,6 @@ class Result:
 
     def to_dict(self) -> dict[str, Any]:
         study, evidence, trial = self.study, self.evidence, self.exported
-        contributions = trial.diagnostics.contributions if trial.diagnostics else {}
         return {
             "format_version": RESULT_FORMAT,
             **evidence.model_dump(exclude={"gain", "judged_rows", "shifts"}),
@@ -103,12 +97,16 @@ class Result:
             "target": study.problem.target,
             "task": study.problem.task,
             "features": [
-                {"name": name, "reason": reason, "contribution": contributions.get(name)}
+                {
+                    "name": name,
+                    "reason": reason,
+                    "contribution": trial.permutation_importance.get(name),
+                }
                 for name, reason in trial.features.items()
             ],
             "dropped": trial.dropped,
             "model_params": trial.params,
-            "giveaway_columns": study.giveaways(),
+            "giveaway_columns": study.leaky_columns(),
             "notes": [*study.warnings(), *study.data.table.record.notes],
             "study": study.id,
             "trial": self.trial.id,
@@ -136,21 +134,14 @@ class Result:
         return render_report(self, page=False)
 
 
-def _check_exportable(study: Study) -> None:
-    if not study.plain_table:
-        raise InputError(
-            "A pipeline's programs stay in its steps; take `pipeline` from the search."
-        )
+def module_source(
+    study: StudyState, trial: Trial, notes: list[str], spec: InputSpec | None = None
+) -> str:
+    spec = spec or study.input_spec(trial)
+    return render_module(trial.programs, study.disclosure.values(spec, without_values(spec)), notes)
 
 
-def module_source(study: Study, trial: Trial, notes: list[str], setup: Setup | None = None) -> str:
-    _check_exportable(study)
-    programs = {n: trial.programs[n] for n in study.records.operators() if n in trial.programs}
-    setup = setup or study.data.setup_for(list(programs.values()))
-    return render_module(programs, setup, list(study.data.clocks), notes, study.schema_only)
-
-
-def export_unscored(study: Study, trial: Trial, folder: str | Path | None = None) -> Path:
+def export_unscored(study: StudyState, trial: Trial, folder: str | Path | None = None) -> Path:
     """With no target there is no verdict, so features.py is all that there is to write."""
     source = module_source(study, trial, ["No target was given: call fit_transform(X) with no y."])
     return write_files(output_folder(folder), {FILES[0]: source})

@@ -2,7 +2,7 @@
 
 from sem_tools.operators.agg_features import AggFeatures
 from sem_tools.operators.augment import Augment
-from sem_tools.operators.base import Inputs, Operator
+from sem_tools.operators.base import OPERATORS, Inputs, Operator, check_added, check_only
 from sem_tools.operators.choose import Choose
 from sem_tools.operators.clean import Clean
 from sem_tools.operators.extract_features import ExtractFeatures
@@ -11,20 +11,7 @@ from sem_tools.operators.gen_features import GenFeatures
 from sem_tools.operators.join import Join
 from sem_tools.operators.refine import Refine
 from sem_tools.operators.select import Select
-
-_ALL = (
-    GenFeatures,
-    AggFeatures,
-    ExtractFeatures,
-    Augment,
-    FillNA,
-    Clean,
-    Refine,
-    Select,
-    Choose,
-    Join,
-)
-OPERATORS: dict[str, type[Operator]] = {kind.tool: kind for kind in _ALL}
+from sem_tools.operators.step import Step
 
 __all__ = [
     "OPERATORS",
@@ -40,4 +27,7 @@ __all__ = [
     "Operator",
     "Refine",
     "Select",
+    "Step",
+    "check_added",
+    "check_only",
 ]

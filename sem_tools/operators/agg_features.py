@@ -1,20 +1,25 @@
 from collections.abc import Sequence
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import pandas as pd
 from pydantic import Field
 
 from sem_tools.blocks.lookups import key_numbers
-from sem_tools.errors import InputError
+from sem_tools.errors import InputError, NothingFound
 from sem_tools.operators.base import Inputs, Operator, check_added
+from sem_tools.programs.program import Program
+from sem_tools.programs.recipes import program_for
 from sem_tools.tables.columns import kind_of
+
+if TYPE_CHECKING:
+    from sem_tools.features.search import FeatureSearch
 
 
 class AggFeatures(Operator):
     """Add up to k features by aggregating a side table and left-joining it on keys."""
 
     tool = "sem_agg_features"
-    is_duty = False
+    required = False
     example = """\
 from sem_tools.blocks import aggregate
 FEATURES = {"total": "Why this should help, in a sentence."}
@@ -30,7 +35,7 @@ def transform(df, state, tables):  # an optional fit(df, y, tables) returns the 
         "with look_up(df, table); ratio(a, b). Filter or extend the side table first as you like"
     )
 
-    table: str = Field(description="Name of a side table of the study")
+    table: str = Field(description="A side table of the study, a table id or a file")
     on: dict[str, str] = Field(description="Each key column, with its partner in the side table")
     k: int = Field(10, ge=1, le=200)
 
@@ -57,3 +62,10 @@ def transform(df, state, tables):  # an optional fit(df, y, tables) returns the 
 
     def check_output(self, df: pd.DataFrame, columns: pd.DataFrame, drop: Sequence[str]) -> None:
         check_added(df, columns, drop, self.k)
+
+    def default_program(self, inputs: Inputs, search: "FeatureSearch") -> Program | None:
+        from sem_tools.features.side_features import propose_aggregates
+
+        if not (found := propose_aggregates(search.evaluator, self.table, self.on, self.k)):
+            raise NothingFound(f"No aggregate of {self.table!r} explains any of the error.")
+        return program_for(found, [*search.evaluator.data.table.frame, *inputs.df])

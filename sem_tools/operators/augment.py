@@ -1,13 +1,28 @@
-from typing import Self
+import time
+from dataclasses import replace
+from typing import TYPE_CHECKING, Self
 
 import pandas as pd
 from pydantic import Field
 
 from sem_tools.errors import InputError, ProgramError
 from sem_tools.operators.base import Inputs, Operator
+from sem_tools.operators.direct import (
+    EXAMPLE_CHARACTERS,
+    Cells,
+    DirectMode,
+    Questions,
+    parsed_like,
+    records,
+)
 from sem_tools.programs.program import Program
 from sem_tools.tables.columns import find_column, kind_of, rows_where
-from sem_tools.tables.profile import quoted
+from sem_tools.tables.profile import describe_columns, quoted
+
+if TYPE_CHECKING:
+    from sem_tools.evaluation.folds import FoldData, FoldTransformer
+
+SYNTHETIC = "synthetic"
 
 
 class Augment(Operator):
@@ -16,7 +31,7 @@ class Augment(Operator):
     """
 
     tool = "sem_augment"
-    is_duty = False
+    required = False
     example = """\
 def augment(df, y, k, rng):  # a fold's training rows, and a numpy Generator
     picked = rng.choice(len(df), k)
@@ -42,7 +57,7 @@ def augment(df, y, k, rng):  # a fold's training rows, and a numpy Generator
             f"levels that df has, numbers within its ranges, and no new gaps.{group}"
         )
 
-    def completions(self, program: Program, inputs: Inputs) -> list[str]:
+    def generated_code(self, program: Program, inputs: Inputs) -> list[str]:
         if {"fit", "transform", "prepare"} & set(program.functions()):
             raise ProgramError("Define augment and its helpers only: no prepare, fit or transform.")
         return [f"ROWS = {self.k}"]
@@ -58,6 +73,63 @@ def augment(df, y, k, rng):  # a fold's training rows, and a numpy Generator
                     f"Column {name!r} of a new row holds {quoted(wrong.iloc[0])}, which is outside "
                     "the range or the levels of the df that augment was given."
                 )
+
+    @property
+    def focus(self) -> dict[str, str]:
+        return self.group
+
+    def run(
+        self, program: Program, folds: "FoldTransformer", data: "FoldData", fold: int
+    ) -> "FoldData":
+        real, started = folds.folds[fold].train, time.perf_counter()
+        context, df = folds.dataset.training(real), data.train[: len(real)]
+        rows, labels = folds.proxy(program).new_rows(df, context)
+        self.check_rows(df, rows)
+        if (y := context.y) is not None:
+            if (~labels.isin(y) if folds.dataset.setup.classes else invalid_cells(y, labels)).any():
+                raise ProgramError(
+                    "Every new label must be a class, or lie in the range, that y has."
+                )
+            labels = pd.concat([data.new_labels, labels])
+        train = pd.concat([data.train, rows], ignore_index=True)
+        seconds = data.seconds + time.perf_counter() - started
+        return replace(data, train=train, new_labels=labels, seconds=seconds)
+
+    def answer_directly(self, mode: DirectMode) -> pd.DataFrame:
+        real = mode.training_rows()
+        members = real[rows_where(real, self.group)]
+
+        def parse(cells: dict[str, str | None]) -> Cells:
+            row = {name: parsed_like(cells[name], real[name]) for name in real}
+            made = pd.DataFrame([row]).astype(real.dtypes.to_dict(), errors="ignore")
+            if (
+                any(invalid_cells(real[n], made[n]).any() for n in real)
+                or not rows_where(made, self.group).all()
+            ):
+                raise ValueError("outside the table's ranges or levels")
+            return row
+
+        task = (
+            f"For each given row, invent a different, realistic row like it, with {self.group}. "
+            f"{self.instruction} Keep to these levels and ranges:\n"
+            + "\n".join(describe_columns(real, EXAMPLE_CHARACTERS))
+        )
+        seeds = records(members.sample(self.k, replace=self.k > len(members), random_state=0))
+        answers = mode.ask(
+            Questions(
+                task, [{"variant": i, "like": s} for i, s in enumerate(seeds)], list(real), parse
+            )
+        )
+        invented = pd.DataFrame([cells for cells in answers if cells], columns=real.columns)
+        return marked(mode.frame, invented.infer_objects())
+
+
+def marked(real: pd.DataFrame, made: pd.DataFrame) -> pd.DataFrame:
+    """Real rows, then synthetic ones, with a column that tells them apart."""
+    mark = SYNTHETIC
+    while mark in real:
+        mark += "_"
+    return pd.concat([real.assign(**{mark: False}), made.assign(**{mark: True})], ignore_index=True)
 
 
 def invalid_cells(real: pd.Series, made: pd.Series) -> pd.Series:

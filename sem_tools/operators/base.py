@@ -1,8 +1,8 @@
-"""What every operator has: typed arguments, a task for the author and a contract."""
+"""What every operator has: typed arguments, a task for the author, a contract and its own ways."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field
@@ -10,6 +10,15 @@ from pydantic import BaseModel, ConfigDict, Field
 from sem_tools.errors import InputError, ProgramError
 from sem_tools.programs.program import Program
 from sem_tools.tables.columns import find_column, listed
+
+if TYPE_CHECKING:  # These load scikit-learn, which takes longer than a server has to start.
+    from sem_tools.evaluation.folds import FoldData, FoldStep, FoldTransformer
+    from sem_tools.evaluation.intervals import Gain
+    from sem_tools.features.search import FeatureSearch
+    from sem_tools.operators.direct import DirectMode
+
+OPERATORS: "dict[str, type[Operator]]" = {}
+"""Every subclass of `Operator` that names a `tool`, by that name."""
 
 Returns = Literal["columns", "rows", "parameters"]
 RETURNS_IN_ORDER: tuple[Returns, ...] = ("columns", "rows", "parameters")
@@ -29,7 +38,7 @@ class Inputs:
         if name not in self.tables:
             raise InputError(
                 f"There is no side table {name!r}; the study has {listed(self.tables) or 'none'}. "
-                "Name it in define_problem's `side_tables`."
+                "Give a table's id or a file's path in its place."
             )
         return self.tables[name]
 
@@ -42,6 +51,13 @@ class Inputs:
 
 
 class Operator(BaseModel):
+    """A kind of job on a table. Its fields are its arguments, and its docstring describes its tool.
+
+    A subclass that sets `tool` and `example` and defines `task` is an operator at once: a study
+    takes it, `sem_tools` has it as an estimator, and a server that starts later lists it. The other
+    methods have defaults.
+    """
+
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     tool: ClassVar[str]
@@ -50,17 +66,45 @@ class Operator(BaseModel):
     blocks: ClassVar[str] = ""
     """The building blocks that suit this operator, shown in briefs."""
     returns: ClassVar[Returns] = "columns"
-    is_duty: ClassVar[bool] = True
+    required: ClassVar[bool] = True
     """The user wants its result whatever the score. Other operators have to earn their place."""
     defines: ClassVar[tuple[str, ...]] = ("transform",)
     """The functions that a program must have. With none, it consists of literals alone."""
 
+    selects: ClassVar[bool] = False
+    """Dropping columns is the very job, so an export does it even without proof of a gain."""
+
     instruction: str = Field("", max_length=2000, description="What the user wants, in their words")
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **options: Any) -> None:
+        if "tool" in vars(cls):
+            OPERATORS[cls.tool] = cls
 
     @property
     def row_wise(self) -> bool:
         """Whether a row's output must be independent of the other rows."""
         return True
+
+    @property
+    def focus(self) -> dict[str, str]:
+        """The values of the rows that it is to be scored on, if not on all."""
+        return {}
+
+    @property
+    def label(self) -> str:
+        """What its measures are of."""
+        return self.tool
+
+    def is_same_job(self, other: Self) -> bool:
+        """Whether a program for this operator is a second try at `other`'s, and so replaces it."""
+        words = {self.instruction, other.instruction}
+        return (len(words) == 1 or (self.required and "" in words)) and self.overlaps(other)
+
+    def overlaps(self, other: Self) -> bool:
+        """Whether the two work on the same thing."""
+        own, its = (each.model_dump(exclude={"instruction", "k"}) for each in (self, other))
+        return own == its
 
     def bound(self, inputs: Inputs) -> Self:
         """This operator with its arguments checked against its input, and names spelled exactly."""
@@ -70,7 +114,7 @@ class Operator(BaseModel):
         """What a program must do, for the brief."""
         raise NotImplementedError
 
-    def completed(self, program: Program, inputs: Inputs) -> list[Program]:
+    def variants(self, program: Program, inputs: Inputs) -> list[Program]:
         """The runnable programs that an author's source stands for: one, unless there is a search."""
         own = Program(source=program.source.partition(COMPLETION_MARK)[0])
         own.check_form()
@@ -80,7 +124,7 @@ class Operator(BaseModel):
             Program(source=f"{own.source.rstrip()}\n\n\n{COMPLETION_MARK}\n{added}\n")
             if added
             else own
-            for added in self.completions(own, inputs)
+            for added in self.generated_code(own, inputs)
         ]
         if missing := [name for name in self.defines if name not in programs[0].functions()]:
             raise ProgramError(
@@ -88,12 +132,53 @@ class Operator(BaseModel):
             )
         return programs
 
-    def completions(self, program: Program, inputs: Inputs) -> list[str]:
+    def generated_code(self, program: Program, inputs: Inputs) -> list[str]:
         """Source to append, which spares authors from writing what the operator already knows."""
         return [""]
 
     def check_output(self, df: pd.DataFrame, columns: pd.DataFrame, drop: Sequence[str]) -> None:
         """Raise `ProgramError` unless this operator may do that to `df`."""
+
+    def run(
+        self, program: Program, folds: "FoldTransformer", data: "FoldData", fold: int
+    ) -> "FoldData":
+        """One fold's rows after a program, which is held to the contract."""
+        return folds.change_columns(program, data, fold, self.check_output, self.row_wise)
+
+    def measure(self, steps: Sequence["FoldStep"], folds: "FoldTransformer") -> dict[str, float]:
+        """What can be measured with no model, for steps that end in this operator's.
+
+        With no target, trials are ranked by `score`, `accuracy` or `rmse`.
+        """
+        return {}
+
+    def remarks(self, program: Program, df: pd.DataFrame) -> list[str]:
+        """Lines for a trial's preview. They must hold no cell's value."""
+        return []
+
+    def describe_input(self, df: pd.DataFrame, notes: Mapping[str, str], budget: int) -> list[str]:
+        """Lines for the brief, in place of the usual profile of each column."""
+        return []
+
+    def default_program(self, inputs: Inputs, search: "FeatureSearch") -> Program | str | None:
+        """What the built-in author writes, if data alone can serve this operator."""
+        return None
+
+    def to_beat(self, search: "FeatureSearch") -> "tuple[str, Gain | None] | None":
+        """For the brief, a sentence on what the built-in author achieves, and its gain."""
+        return None
+
+    def answer_directly(self, mode: "DirectMode") -> pd.DataFrame:
+        """The whole table after this operator, from a chat model's answers row by row."""
+        raise InputError(f"{self.tool} has no direct mode; write a program.")
+
+    @property
+    def watched_column(self) -> str | None:
+        """A column that an estimator passes to `check_replay` at every call."""
+        return None
+
+    def check_replay(self, known: pd.Series, before: pd.Series, after: pd.Series) -> None:
+        """Raise `ProgramError` unless `before` may become `after`, where fit saw `known`."""
 
     def placeholders(self, inputs: Inputs) -> list[str]:
         """The new columns whose names are known before any program exists."""

@@ -1,4 +1,5 @@
-from typing import Any, Self
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, ValidationError
@@ -7,6 +8,9 @@ from sem_tools.errors import InputError, ProgramError
 from sem_tools.operators.base import Inputs, Operator
 from sem_tools.programs.program import Program
 from sem_tools.tables.columns import listed
+
+if TYPE_CHECKING:
+    from sem_tools.evaluation.folds import FoldData, FoldTransformer
 
 # The model runs outside the sandbox, so an author may not steer its files, threads or size at will.
 FIXED = {"n_jobs", "verbose", "random_state", "memory", "warm_start", "cache_size", "objective"}
@@ -25,7 +29,7 @@ class Choose(Operator):
     """Propose hyperparameter ranges for the study's model; they are checked, then searched."""
 
     tool = "sem_choose"
-    is_duty = False
+    required = False
     example = """\
 RANGES = {
     "max_depth": {"low": 2, "high": 8},  # two integers give integers
@@ -48,10 +52,18 @@ RANGES = {
             f"settings are drawn from them and scored. Now: {str(_tunable(inputs.estimator))[:1200]}"
         )
 
-    def completions(self, program: Program, inputs: Inputs) -> list[str]:
+    def generated_code(self, program: Program, inputs: Inputs) -> list[str]:
         choices, random = skrub_choices(program, inputs.estimator), np.random.RandomState(0)
         drawn = [{name: _draw(c, random) for name, c in choices.items()} for _ in range(self.tries)]
         return list(dict.fromkeys(f"PARAMS = {params!r}" for params in drawn))
+
+    def is_same_job(self, other: Self) -> bool:
+        return True
+
+    def run(
+        self, program: Program, folds: "FoldTransformer", data: "FoldData", fold: int
+    ) -> "FoldData":
+        return replace(data, params={**data.params, **folds.proxy(program).params})
 
 
 def skrub_choices(program: Program, estimator: Any) -> dict[str, Any]:

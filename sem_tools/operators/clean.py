@@ -1,5 +1,5 @@
 from collections.abc import Sequence
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import pandas as pd
 from pydantic import Field
@@ -7,7 +7,15 @@ from pydantic import Field
 from sem_tools.errors import ProgramError
 from sem_tools.operators.base import Inputs
 from sem_tools.operators.mending import Mending
+from sem_tools.programs import table_templates
+from sem_tools.programs.program import Program
+from sem_tools.programs.recipes import program_for
 from sem_tools.tables.columns import listed
+
+if TYPE_CHECKING:
+    from sem_tools.features.search import FeatureSearch
+
+MAX_CLEANED_COLUMNS = 150
 
 
 class Clean(Mending):
@@ -43,3 +51,11 @@ def transform(df, state):
         allowed = self.columns or list(df)
         if drop or columns.shape[1] == 0 or not set(columns) <= set(allowed):
             raise ProgramError(f"FEATURES must list some of {listed(allowed)}, with no DROP.")
+
+    def overlaps(self, other: Self) -> bool:
+        return not (self.columns and other.columns) or bool(set(self.columns) & set(other.columns))
+
+    def default_program(self, inputs: Inputs, search: "FeatureSearch") -> Program | None:
+        if not self.columns and inputs.df.shape[1] > MAX_CLEANED_COLUMNS:
+            return None
+        return program_for([table_templates.Repair(column=n) for n in self.columns or inputs.df])

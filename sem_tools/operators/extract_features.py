@@ -1,4 +1,5 @@
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Annotated, Self
 
 import pandas as pd
@@ -6,8 +7,10 @@ from pydantic import Field
 
 from sem_tools.errors import InputError, ProgramError
 from sem_tools.operators.base import Inputs, Operator, check_added, check_only
+from sem_tools.operators.direct import Cells, DirectMode, Questions, is_of_type, parsed_as, records
 from sem_tools.programs.program import Program
 from sem_tools.tables.columns import listed
+from sem_tools.tables.media import IMAGES, media_columns
 from sem_tools.tables.profile import quoted
 
 OutputType = Annotated[str, Field(pattern=r"^(text|number|integer|boolean|.+\|.+)$")]
@@ -19,6 +22,11 @@ class ExtractFeatures(Operator):
     tool = "sem_extract_features"
     example = """\
 from sem_tools.blocks import in_batches, pretrained
+
+if TYPE_CHECKING:
+    from sem_tools.evaluation.folds import FoldData, FoldStep, FoldTransformer
+    from sem_tools.evaluation.intervals import Gain
+    from sem_tools.features.search import FeatureSearch
 MODELS = ["distilbert/distilbert-base-uncased-finetuned-sst-2-english"]  # optional; Hugging Face ids
 GPU = True  # optional: use one if there is one
 FEATURES = {"negative": "What this column holds, and why."}
@@ -57,7 +65,7 @@ def prepare(df):  # the only place where models and media files can be read
         )
         return f"From {listed(self.columns)}, extract {wanted}. Leave a cell missing if unsure."
 
-    def completions(self, program: Program, inputs: Inputs) -> list[str]:
+    def generated_code(self, program: Program, inputs: Inputs) -> list[str]:
         only_prepares = {"prepare", "transform"} & set(program.functions()) == {"prepare"}
         return ["def transform(df):\n    return df[list(FEATURES)]" * only_prepares]
 
@@ -76,11 +84,21 @@ def prepare(df):  # the only place where models and media files can be read
     def placeholders(self, inputs: Inputs) -> list[str]:
         return list(self.outputs)
 
+    def answer_directly(self, mode: DirectMode) -> pd.DataFrame:
+        if not self.outputs:
+            raise InputError("Direct mode needs `outputs`: each new column's name and type.")
+        df = mode.inputs[self.columns]
+        images = media_columns(df)
+        for path in (path for name in images for path in df[name].dropna()):
+            if Path(path).suffix[1:].lower() not in IMAGES or not mode.resolve(path).is_file():
+                raise InputError(
+                    "Direct mode reads text and existing image files; for audio, write a program."
+                )
 
-def is_of_type(value: object, kind: str) -> bool:
-    if "|" in kind:
-        return value in [choice.strip() for choice in kind.split("|")]
-    if kind in ("text", "boolean"):
-        return isinstance(value, str) if kind == "text" else pd.api.types.is_bool(value)
-    is_number = pd.api.types.is_integer(value) or pd.api.types.is_float(value)
-    return is_number and (kind == "number" or value % 1 == 0)  # type: ignore[operator]
+        def parse(cells: dict[str, str | None]) -> Cells:
+            return {name: parsed_as(cells[name], kind) for name, kind in self.outputs.items()}
+
+        task = f"Extract these typed values: {self.outputs}. {self.instruction}"
+        answers = mode.ask(Questions(task, records(df), list(self.outputs), parse, images))
+        found = pd.DataFrame([cells or {} for cells in answers], columns=list(self.outputs))
+        return mode.frame.join(found.convert_dtypes())

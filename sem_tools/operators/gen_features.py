@@ -1,16 +1,24 @@
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import pandas as pd
 from pydantic import Field
 
+from sem_tools.errors import NothingFound
 from sem_tools.operators.base import Inputs, Operator, check_added
+from sem_tools.programs.program import Program
+from sem_tools.tables.profile import quoted, within
+
+if TYPE_CHECKING:
+    from sem_tools.evaluation.intervals import Gain
+    from sem_tools.features.search import FeatureSearch
 
 
 class GenFeatures(Operator):
     """Add up to k features, each with a reason, computed from a row's own columns."""
 
     tool = "sem_gen_features"
-    is_duty = False
+    required = False
     example = """\
 FEATURES = {"spend_vs_city": "Why this should help, in a sentence."}
 DROP = []  # optional: input columns to remove
@@ -35,3 +43,19 @@ def transform(df, state):
 
     def check_output(self, df: pd.DataFrame, columns: pd.DataFrame, drop: Sequence[str]) -> None:
         check_added(df, columns, drop, self.k)
+
+    def default_program(self, inputs: Inputs, search: "FeatureSearch") -> Program | None:
+        if (found := search.features(self.k)) is None:
+            raise NothingFound("The built-in author found no feature that holds up.")
+        return found.program
+
+    def to_beat(self, search: "FeatureSearch") -> "tuple[str, Gain | None]":
+        if (found := search.features(GenFeatures().k)) is None:
+            return "The built-in author found no arithmetic, cross or score that helps.", None
+        features, dropped = found.program.literal("FEATURES"), found.program.literal("DROP")
+        told = within((quoted(f"{name}: {reason}", 200) for name, reason in features.items()), 700)
+        return (
+            f"To beat: the built-in author gains {found.gain} with {'; '.join(told)}"
+            + (f", and by dropping {len(dropped)} columns." if dropped else ".")
+            + ' To build on that, call this operator with author "builtin" and no instruction.'
+        ), found.gain

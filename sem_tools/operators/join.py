@@ -1,13 +1,18 @@
 from collections.abc import Sequence
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import pandas as pd
 from pydantic import Field
 
 from sem_tools.errors import InputError, ProgramError
 from sem_tools.operators.base import Inputs, Operator, check_only
+from sem_tools.programs import table_templates
 from sem_tools.programs.program import Program
+from sem_tools.programs.recipes import program_for
 from sem_tools.tables.columns import listed
+
+if TYPE_CHECKING:
+    from sem_tools.features.search import FeatureSearch
 
 GLUE = """\
 from sem_tools.blocks import attach_matches
@@ -42,7 +47,7 @@ def score(left, right, pairs):  # one number for each pair
     )
     defines = ("candidates", "score")
 
-    table: str = Field(description="Name of a side table of the study")
+    table: str = Field(description="A side table of the study, a table id or a file")
     on: dict[str, str] = Field(min_length=1, description="Columns to compare, with their partners")
     one_to_one: bool = Field(False, description="Use each side row at most once")
 
@@ -70,7 +75,7 @@ def score(left, right, pairs):  # one number for each pair
             f"THRESHOLD is joined.{alone}"
         )
 
-    def completions(self, program: Program, inputs: Inputs) -> list[str]:
+    def generated_code(self, program: Program, inputs: Inputs) -> list[str]:
         if not isinstance(program.literal("THRESHOLD"), int | float):
             raise ProgramError("Set THRESHOLD to a number at the top level.")
         reason = f"From the best-matching row of {self.table}."
@@ -81,3 +86,13 @@ def score(left, right, pairs):  # one number for each pair
 
     def placeholders(self, inputs: Inputs) -> list[str]:
         return [f"{self.table}_{name}" for name in [*inputs.side_table(self.table), "match_score"]]
+
+    def is_same_job(self, other: Self) -> bool:
+        return self.table == other.table
+
+    def default_program(self, inputs: Inputs, search: "FeatureSearch") -> Program | None:
+        join = {"table": self.table, "on": tuple(self.on.items()), "one_to_one": self.one_to_one}
+        names = self.placeholders(inputs)
+        return program_for(
+            [table_templates.Matched.model_validate({**join, "name": n}) for n in names]
+        )

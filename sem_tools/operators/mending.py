@@ -13,8 +13,7 @@ REMARKED_RULES = 3
 
 
 class Mending(Operator):
-    def remarks(self, program: Program, df: pd.DataFrame, values: bool) -> list[str]:
-        """Lines for a trial's preview. They hold counts and column names, and never a value."""
+    def remarks(self, program: Program, df: pd.DataFrame) -> list[str]:
         if not is_reviewable(program):
             return []
         found = proposals_of(program, df, df)

@@ -1,5 +1,5 @@
 from collections.abc import Sequence
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import pandas as pd
 from pydantic import Field
@@ -7,8 +7,14 @@ from pydantic import Field
 from sem_tools.errors import InputError, ProgramError
 from sem_tools.operators.base import Inputs, check_only
 from sem_tools.operators.mending import Mending
-from sem_tools.tables.columns import listed
+from sem_tools.programs import table_templates
+from sem_tools.programs.program import Program
+from sem_tools.programs.recipes import program_for
+from sem_tools.tables.columns import kind_of, listed
 from sem_tools.tables.profile import quoted
+
+if TYPE_CHECKING:
+    from sem_tools.features.search import FeatureSearch
 
 
 class Refine(Mending):
@@ -55,3 +61,8 @@ def transform(df, state):  # an optional fit(df) returns the state
 
     def placeholders(self, inputs: Inputs) -> list[str]:
         return self.parts
+
+    def default_program(self, inputs: Inputs, search: "FeatureSearch") -> Program | None:
+        if self.parts or kind_of(inputs.df[self.column]) not in ("category", "text"):
+            return None
+        return program_for([table_templates.Canonical(column=self.column)])

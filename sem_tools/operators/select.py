@@ -1,8 +1,16 @@
+from collections.abc import Mapping
 from fnmatch import fnmatchcase
+from typing import TYPE_CHECKING, Self
+
+import pandas as pd
 
 from sem_tools.errors import ProgramError
 from sem_tools.operators.base import Inputs, Operator
 from sem_tools.programs.program import Program
+from sem_tools.tables.profile import quoted, within
+
+if TYPE_CHECKING:
+    pass
 
 
 class Select(Operator):
@@ -11,11 +19,12 @@ class Select(Operator):
     tool = "sem_select"
     example = 'KEEP = ["age", "blood_*"]  # names, or patterns with * and ?'
     defines = ()
+    selects = True
 
     def task(self, inputs: Inputs) -> str:
         return "List the columns to keep; the others are dropped."
 
-    def completions(self, program: Program, inputs: Inputs) -> list[str]:
+    def generated_code(self, program: Program, inputs: Inputs) -> list[str]:
         wanted, names = program.literal("KEEP"), list(inputs.df)
         if set(program.literals() or {}) != {"KEEP"} or not wanted or not isinstance(wanted, list):
             raise ProgramError("Write KEEP = [...] with at least one column, and nothing else.")
@@ -26,3 +35,12 @@ class Select(Operator):
                 raise ProgramError(f"KEEP names {pattern!r}, which matches no column.")
             kept.update(found)
         return [f"DROP = {[name for name in names if name not in kept]!r}"]
+
+    def is_same_job(self, other: Self) -> bool:
+        return True
+
+    def describe_input(self, df: pd.DataFrame, notes: Mapping[str, str], budget: int) -> list[str]:
+        """Every name matters here, and no value does."""
+        named = (quoted(c, 200) + (f" {notes[c][:60]}" if c in notes else "") for c in df)
+        shown = within(named, budget + 1500)
+        return [*shown, f"({len(shown)} of {df.shape[1]} columns shown.)"]

@@ -12,7 +12,7 @@ from sklearn import get_config
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from sem_tools.programs.runtime import Training, with_columns
+from sem_tools.programs.runtime import FitContext, with_columns
 from sem_tools.programs.schema import InputSchema
 from sem_tools.tables.frames import one_type, with_text_names
 
@@ -30,7 +30,7 @@ def text_as_in_pandas_3() -> Iterator[None]:
 
 
 @dataclass(frozen=True)
-class Setup:
+class InputSpec:
     """How the study treated its table."""
 
     inputs: Sequence[str] = ()
@@ -47,7 +47,7 @@ class Setup:
     side_schemas: Mapping[str, InputSchema] = field(default_factory=dict)
     history: Mapping[str, Any] = field(default_factory=dict)  # By table, its History.
 
-    def training(self, df: pd.DataFrame, y: Any) -> Training:
+    def training(self, df: pd.DataFrame, y: Any) -> FitContext:
         """What programs get to learn from. Two classes become 0 and 1."""
         labels = None if y is None else pd.Series(np.ravel(y)).infer_objects()
         if labels is not None and (len(labels) != len(df) or labels.hasnans):
@@ -58,7 +58,7 @@ class Setup:
             pd.factorize(df[name], sort=True)[0] if name else None
             for name in (self.group, self.time)
         )
-        return Training(labels, groups, times, self.seed)
+        return FitContext(labels, groups, times, self.seed)
 
     def _as_in_study(self, labels: pd.Series) -> pd.Series:
         known, distinct = list(self.classes), set(labels.unique())
@@ -77,7 +77,7 @@ class Chain(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # typ
     only the first computes label-derived features out of fold.
     """
 
-    setup: Setup
+    setup: InputSpec
     tables: Mapping[str, Any] | None
     refusal: type[ValueError] = ValueError
 
@@ -117,7 +117,7 @@ class Chain(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # typ
 
     def _fit(
         self, X: Any, y: Any, tables: Mapping[str, Any] | None
-    ) -> tuple[pd.DataFrame, Training]:
+    ) -> tuple[pd.DataFrame, FitContext]:
         setup, given = self.setup, named_as(X, self.setup.inputs)
         self.feature_names_in_ = np.array(list(given), dtype=object)
         self.n_features_in_ = given.shape[1]

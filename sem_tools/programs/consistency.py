@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from sem_tools.errors import ProgramError
-from sem_tools.programs.runner import RunningStep
+from sem_tools.programs.runner import StepProxy
 from sem_tools.tables.columns import differing
 from sem_tools.tables.profile import quoted
 
@@ -24,7 +24,7 @@ HISTORY_ADVICE = (
 
 
 def check_transform(
-    step: RunningStep,
+    step: StepProxy,
     df: pd.DataFrame,
     expected: pd.DataFrame,
     state: Any,
@@ -36,7 +36,7 @@ def check_transform(
     results = step.transform([df.iloc[rows] for rows in batches], state, tables)
     for rows, result in zip(batches, results, strict=True):
         compare(expected, result, rows, _how(rows), BATCH_ADVICE)
-    if step.clocks and time:
+    if step.time_columns and time:
         singles = [
             [row] for row in np.random.default_rng(0).permutation(len(df))[: 3 * SINGLE_ROWS]
         ]

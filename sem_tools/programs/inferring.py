@@ -12,6 +12,7 @@ import pandas as pd
 import pyarrow as pa
 
 from sem_tools.errors import InputError
+from sem_tools.programs.chain import InputSpec
 from sem_tools.programs.program import Program
 from sem_tools.programs.schema import READ_AS_GAPS, InputSchema
 from sem_tools.tables.cells import find_date_format
@@ -53,13 +54,18 @@ def infer_schema(
     )
 
 
-def without_values(schema: InputSchema) -> InputSchema:
+def without_values(spec: InputSpec) -> InputSpec:
     """With no piece of any cell. What it can then no longer read, it refuses."""
-    return replace(
-        schema,
-        number_formats={n: {**s, "symbol": ""} for n, s in schema.number_formats.items()},
-        gaps={name: 0 if isinstance(gap, str) else gap for name, gap in schema.gaps.items()},
-    )
+
+    def bare(schema: InputSchema) -> InputSchema:
+        return replace(
+            schema,
+            number_formats={n: {**s, "symbol": ""} for n, s in schema.number_formats.items()},
+            gaps={name: 0 if isinstance(gap, str) else gap for name, gap in schema.gaps.items()},
+        )
+
+    sides = {name: bare(schema) for name, schema in spec.side_schemas.items()}
+    return replace(spec, schema=bare(spec.schema), side_schemas=sides)
 
 
 def text_date_formats(df: pd.DataFrame) -> dict[str, str]:

@@ -9,11 +9,13 @@ from typing import Any
 import cloudpickle
 import pandas as pd
 
-from sem_tools.programs.runtime import PROGRAM_PARTS, Step, Training
+from sem_tools.programs.runtime import PROGRAM_PARTS, FitContext, StepRunner
 
 
-def step_from(program: Mapping[str, Any], history: Mapping[str, Any]) -> Step:
-    step = Step(**{n.lower(): program[n] for n in PROGRAM_PARTS if n in program}, history=history)
+def step_from(program: Mapping[str, Any], history: Mapping[str, Any]) -> StepRunner:
+    step = StepRunner(
+        **{n.lower(): program[n] for n in PROGRAM_PARTS if n in program}, history=history
+    )
     if not isinstance(step.features, dict) or not isinstance(step.drop, list | tuple):
         raise TypeError("FEATURES must be a dict of names and reasons, and DROP a list of names.")
     return step
@@ -27,8 +29,8 @@ def history_as_of(table: pd.DataFrame, clock: Mapping[str, Any], moment: Any) ->
 
 
 def run_job(program: Mapping[str, Any], job: str, given: dict[str, Any]) -> dict[str, Any]:
-    clocks, tables = given["clocks"], given["tables"]
-    step = step_from(program, clocks)
+    time_columns, tables = given["time_columns"], given["tables"]
+    step = step_from(program, time_columns)
     if job == "prepare":
         return {"batches": [step.prepare_columns(batch) for batch in given["batches"]]}
     if job == "transform":
@@ -36,15 +38,15 @@ def run_job(program: Mapping[str, Any], job: str, given: dict[str, Any]) -> dict
         for batch, cut_at in zip(given["batches"], given["cut_at"], strict=True):
             past = {
                 name: history_as_of(tables[name], clock, batch[cut_at].iloc[0])
-                for name, clock in clocks.items()
+                for name, clock in time_columns.items()
                 if cut_at
             }
             results.append(step.columns(batch, given["state"], {**tables, **past}))
         return {"batches": results}
     if job == "augment":
-        rows, labels = step.new_rows(given["train"], Training(**given["training"]))
+        rows, labels = step.new_rows(given["train"], FitContext(**given["training"]))
         return {"rows": rows, "labels": labels}
-    state, train = step.fit_columns(given["train"], Training(**given["training"]), tables)
+    state, train = step.fit_columns(given["train"], FitContext(**given["training"]), tables)
     return {
         "state": state,
         "batches": [train, *(step.columns(batch, state, tables) for batch in given["batches"])],

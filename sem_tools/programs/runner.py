@@ -11,17 +11,17 @@ import pandas as pd
 
 import sem_sandbox
 from sem_sandbox import Sandbox
-from sem_tools.authors.builtin.recipes import is_template
 from sem_tools.caching import Memo
 from sem_tools.errors import ProgramError, Stopped
 from sem_tools.programs.failures import explained
 from sem_tools.programs.jobs import run_job
 from sem_tools.programs.linker import blocks_used, link
 from sem_tools.programs.program import Program
-from sem_tools.programs.runtime import Training
+from sem_tools.programs.recipes import is_template
+from sem_tools.programs.runtime import FitContext, with_columns
 from sem_tools.sandboxes import SandboxSettings, shared_sandbox
+from sem_tools.tables.disclosure import Disclosure
 from sem_tools.tables.media import media_files
-from sem_tools.withholding import SchemaOnlySettings, check_spelled_out, withholding
 
 PREPARE_ALLOWANCE = 10  # It does every fold's slow work at once.
 
@@ -50,18 +50,18 @@ class Runner:
     _shared: dict[int, Any] = field(default_factory=dict)
 
     @property
-    def schema_only(self) -> bool:
-        return isinstance(self.settings, SchemaOnlySettings)
+    def disclosure(self) -> Disclosure:
+        return Disclosure.of(self.settings)
 
     def open_sandbox(self) -> Sandbox:
         """Both modes share one warm sandbox."""
         return shared_sandbox(self.settings and SandboxSettings(**vars(self.settings)))
 
     def run(self, program: Program, job: str, given: dict[str, Any], **needs: Any) -> Any:
-        with withholding(self.schema_only):
+        with self.disclosure.errors():
             result = self._run(program, job, given, **needs)
-            if self.schema_only and needs_sandbox(program) and isinstance(result, dict):
-                check_spelled_out(program, _names_in(result), _names_in(given))
+            if needs_sandbox(program) and isinstance(result, dict):
+                self.disclosure.check_names(program.tree(), _names_in(result), _names_in(given))
             return result
 
     def _run(self, program: Program, job: str, given: dict[str, Any], **needs: Any) -> Any:
@@ -89,7 +89,7 @@ class Runner:
             raise Stopped from error
         except sem_sandbox.SandboxError as error:
             # History runs on into the sealed period, and a stray print would show it.
-            raise explained(error, program, show_printed=not given["clocks"]) from error
+            raise explained(error, program, show_printed=not given["time_columns"]) from error
 
     def _share(self, box: Sandbox, table: pd.DataFrame) -> Any:
         if id(table) not in self._shared:
@@ -108,12 +108,12 @@ def _names_in(given: Mapping[str, Any]) -> Iterator[Any]:
 
 
 @dataclass
-class RunningStep:
-    """A program with a `Step`'s methods, wherever it runs. What comes back is checked for shape."""
+class StepProxy:
+    """Calls a program's `StepRunner` where it may run, and checks the shape of what comes back."""
 
     program: Program
     runner: Runner
-    clocks: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    time_columns: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     drop: Sequence[str] = ()
 
     @cached_property
@@ -128,7 +128,7 @@ class RunningStep:
         result = self.runner.run(
             self.program,
             "prepare",
-            {"batches": batches, "tables": {}, "clocks": {}},
+            {"batches": batches, "tables": {}, "time_columns": {}},
             models=needs.models,
             gpu=needs.gpu,
             files=media_files(batches[-1]),
@@ -136,7 +136,21 @@ class RunningStep:
         )
         return _batches(result, batches)
 
-    def new_rows(self, df: pd.DataFrame, training: Training) -> tuple[pd.DataFrame, Any]:
+    def prepared(self, df: pd.DataFrame) -> pd.DataFrame:
+        return with_columns(df, self.prepare([df])[0]) if self.has_prepare else df
+
+    def fit_columns(
+        self, df: pd.DataFrame, training: FitContext, tables: Mapping[str, pd.DataFrame]
+    ) -> tuple[Any, pd.DataFrame]:
+        fitted = self.fit(df, training, tables)
+        return fitted.state, fitted.train
+
+    def columns(
+        self, df: pd.DataFrame, state: Any, tables: Mapping[str, pd.DataFrame]
+    ) -> pd.DataFrame:
+        return self.transform([df], state, tables)[0]
+
+    def new_rows(self, df: pd.DataFrame, training: FitContext) -> tuple[pd.DataFrame, Any]:
         result = self._run("augment", {}, {"train": df, "training": vars(training)})
         rows, labels = (
             result.get(key) if isinstance(result, dict) else None for key in ("rows", "labels")
@@ -155,7 +169,7 @@ class RunningStep:
     def fit(
         self,
         train: pd.DataFrame,
-        training: Training,
+        training: FitContext,
         tables: Mapping[str, pd.DataFrame],
         batches: Sequence[pd.DataFrame] = (),
         keep_state: bool = True,
@@ -188,8 +202,10 @@ class RunningStep:
         return _batches(self._run("transform", tables, given), batches)
 
     def _run(self, job: str, tables: Mapping[str, pd.DataFrame], given: dict[str, Any]) -> Any:
-        clocks = {name: dict(clock) for name, clock in self.clocks.items()}
-        return self.runner.run(self.program, job, {**given, "tables": tables, "clocks": clocks})
+        time_columns = {name: dict(clock) for name, clock in self.time_columns.items()}
+        return self.runner.run(
+            self.program, job, {**given, "tables": tables, "time_columns": time_columns}
+        )
 
 
 def _batches(result: Any, inputs: Sequence[pd.DataFrame]) -> list[pd.DataFrame]:

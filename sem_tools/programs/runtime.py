@@ -8,33 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from sem_tools.tables.frames import copy_groups
+
 INNER_FOLDS = 5
-FEW_COPIES = 10
 PROGRAM_PARTS = ("FEATURES", "DROP", "prepare", "fit", "transform", "augment", "ROWS", "PARAMS")
 
 
-def copy_groups(df: pd.DataFrame) -> np.ndarray:
-    """A code for each row, shared by rows that are equal in every column and not by chance."""
-    codes = pd.factorize(pd.util.hash_pandas_object(df, index=False))[0]
-    sizes = np.bincount(codes)[codes]
-    if (sizes == 1).all():
-        return codes
-    # How many such rows independent columns would give, judged by the table's other rows.
-    expected = np.full(len(df), float(len(df)))
-    for _, column in df.items():
-        levels = pd.factorize(column, use_na_sentinel=False)[0]
-        expected *= (np.bincount(levels)[levels] - sizes + 1) / len(df)
-    # Columns that depend on each other make chance look smaller, so a crowd takes more proof.
-    is_copy = np.where(
-        sizes <= FEW_COPIES, expected < 1.01, (expected < 0.01) & (sizes <= len(df) / 20)
-    )
-    if codes.max() >= len(df) / 2:  # Where most rows differ, it costs nothing to be safe.
-        is_copy |= sizes <= len(df) / 20
-    return pd.factorize(np.where(is_copy, codes, -1 - np.arange(len(df))))[0]
-
-
 @dataclass(frozen=True)
-class Training:
+class FitContext:
     """What `fit` may know besides its rows. Groups and times are codes, one for each row."""
 
     y: pd.Series | None = None
@@ -53,8 +34,8 @@ class Training:
 
 
 @dataclass(frozen=True)
-class Step:
-    """A program's parts. `history` has the clocks of the side tables that `fit` must not see."""
+class StepRunner:
+    """A program's parts. `history` has the time columns of the side tables that `fit` must not see."""
 
     features: Mapping[str, str] = field(default_factory=dict)
     drop: Sequence[str] = ()
@@ -75,7 +56,7 @@ class Step:
         return _one_row_each(self.prepare(_own_copy(df)), df, "prepare")
 
     def fit_columns(
-        self, df: pd.DataFrame, training: Training, tables: Mapping[str, pd.DataFrame]
+        self, df: pd.DataFrame, training: FitContext, tables: Mapping[str, pd.DataFrame]
     ) -> tuple[Any, pd.DataFrame]:
         """Fit, and return the state with the training rows' columns.
 
@@ -121,7 +102,7 @@ class Step:
             out[name] = out[name].replace([np.inf, -np.inf], np.nan)
         return out
 
-    def new_rows(self, df: pd.DataFrame, training: Training) -> tuple[pd.DataFrame, Any]:
+    def new_rows(self, df: pd.DataFrame, training: FitContext) -> tuple[pd.DataFrame, Any]:
         """Synthetic rows with `df`'s columns and dtypes, and their labels."""
         if self.augment is None:
             return df[:0], None if training.y is None else training.y[:0]

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from sem_tools.study.trial import BASELINE, Trial
+from sem_tools.trials.trial import BASELINE, Trial
 
 
 @dataclass
@@ -28,25 +28,23 @@ class Tree:
 
     def __init__(self, trials: Sequence[Trial], seconds_cost: float = 0.0) -> None:
         sound = [trial for trial in trials if trial.status != "failed"]
-        merits = {t.id: t.merit(trials[BASELINE]) - seconds_cost * t.seconds for t in sound}
+        gains = {t.id: t.gain(trials[BASELINE]) - seconds_cost * t.seconds for t in sound}
         # One ruinous trial must not flatten the differences among the good ones.
-        high = max(merits.values())
-        low = max(
-            min(merits.values()), merits[BASELINE] - (high - merits[BASELINE] or float("inf"))
-        )
+        high = max(gains.values())
+        low = max(min(gains.values()), gains[BASELINE] - (high - gains[BASELINE] or float("inf")))
         self.nodes: dict[int, Node] = {}
         for trial in sound:
-            utility = max(0.0, merits[trial.id] - low) / (high - low) if high > low else 0.5
-            self.nodes[trial.id] = self._grown(trial.parent, Node(trial, trial.operator, utility))
+            utility = max(0.0, gains[trial.id] - low) / (high - low) if high > low else 0.5
+            self.nodes[trial.id] = self._grown(trial.parent, Node(trial, trial.step, utility))
         self.root = self.nodes[BASELINE]
-        self._failures = [trial.operator for trial in trials if trial.status == "failed"]
+        self._failures = [trial.step for trial in trials if trial.status == "failed"]
 
-    def plan(self, parent: Trial, operator: str) -> None:
+    def plan(self, parent: int, operator: str) -> None:
         """Count a step that is under way, so that the next choice goes elsewhere."""
-        self._grown(parent.id, Node(None, operator))
+        self._grown(parent, Node(None, operator))
 
     def best(self, count: int) -> list[Node]:
-        finished = [n for n in self.nodes.values() if n.trial and n.trial.status != "stopped"]
+        finished = [n for n in self.nodes.values() if n.trial and n.trial.status != "pruned"]
         return sorted(finished, key=lambda node: -(node.utility or 0))[:count]
 
     def payoffs(self) -> dict[str, list[float]]:

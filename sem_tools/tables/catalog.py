@@ -13,23 +13,25 @@ import pyarrow as pa
 from sem_tools.caching import Memo
 from sem_tools.digests import digest
 from sem_tools.errors import InputError
-from sem_tools.store import Store
+from sem_tools.storage import Storage
+from sem_tools.tables.disclosure import Disclosure
 from sem_tools.tables.frames import as_frame
 from sem_tools.tables.limits import check_width
 from sem_tools.tables.media import anchor_media, media_columns
 from sem_tools.tables.options import ReadOptions
 from sem_tools.tables.originals import Original, original_of
 from sem_tools.tables.reading import open_source, options_like, read_source
+from sem_tools.tables.seals import Seals
 from sem_tools.tables.source import DELIMITED, PARQUET, Source
 from sem_tools.tables.table import Reading, Table, TableRecord, table_id
-from sem_tools.withholding import ASK_THE_USER, unreadable, withholding
 
 TABLES_IN_MEMORY = 8
 
 
 class TableCatalog:
-    def __init__(self, store: Store, folder: Path, schema_only: bool) -> None:
-        self._store, self._folder, self._schema_only = store, folder, schema_only
+    def __init__(self, storage: Storage, disclosure: Disclosure) -> None:
+        self._storage, self._disclosure = storage, disclosure
+        self._folder = storage.path.with_name("tables")
         self._recent: Memo[Table] = Memo(TABLES_IN_MEMORY)
         self._unsaved: dict[str, Table] = {}
         self._unsaved_files: dict[str, Source] = {}
@@ -47,21 +49,16 @@ class TableCatalog:
         if isinstance(given, Table) and (given.id == like.id or not self._can_be_reread(given)):
             return given
         name = given.name if isinstance(given, Path) else given.record.name
-        with withholding(self._schema_only):
-            try:
-                table = self._read_like(given, name, like)
-            except InputError as error:
-                is_missing = isinstance(given, Path) and not given.is_file()
-                raise (
-                    unreadable(name, error) if self._schema_only and not is_missing else error
-                ) from None
+        is_missing = isinstance(given, Path) and not given.is_file()
+        with self._disclosure.reading(None if is_missing else name):
+            table = self._read_like(given, name, like)
         if isinstance(given, Table) and len(given.frame) == len(table.frame):
             table.record.root = given.record.root
         return table if table is given else self.keep(table)
 
     def derive(self, source: Table, frame: pd.DataFrame, name: str) -> Table:
         """Keep `frame`, which has the rows of `source` in their order."""
-        record = self._record(source.id)
+        record = self.record(source.id)
         update = {"id": table_id(frame), "name": name, "notes": []}
         if record.source:
             origin = self.get(record.origin or record.id)
@@ -74,15 +71,18 @@ class TableCatalog:
 
     def original(self, table: Table) -> Original:
         """The cells that `table` goes back to, as they were typed."""
-        record = self._record(table.id)  # A table of 0.2.0 gets its file when that is loaded again.
+        record = self.record(table.id)  # A table of 0.2.0 gets its file when that is loaded again.
         if not record.source:
             return Original(table)
         origin = (
-            Table(self._record(record.origin), self.get(record.origin).frame)
+            Table(self.record(record.origin), self.get(record.origin).frame)
             if record.origin
             else Table(record, table.frame)
         )
         return original_of(origin, self._file(origin.record))
+
+    def seals(self, table: Table) -> Seals:
+        return Seals(self._storage, table, self.get)
 
     def keep(self, table: Table, save: bool = True) -> Table:
         file, table = table.file, Table(self._register(table.record), table.frame)
@@ -94,7 +94,7 @@ class TableCatalog:
             self._save(name, lambda path: frame.to_parquet(path, write_page_checksum=True))
             if file:
                 self._save(f"{table.record.source}.zst", lambda path: _pack(file.data, path))
-        self._withhold_notes(table)
+        table.record.notes = self._disclosure.reader_notes(table.record.notes)
         self._recent.get(table.id, lambda: table)
         return table
 
@@ -103,26 +103,24 @@ class TableCatalog:
 
     def _register(self, record: TableRecord) -> TableRecord:
         """The same values keep their id and their seal. Spelled another way, they get a second id."""
-        with self._store.transaction() as db:
-            for (text,) in db.execute(
-                "SELECT record FROM tables WHERE id = ?", [record.id]
-            ).fetchall():
+        with self._storage.transaction():
+            if text := self._storage.table(record.id):
                 known = TableRecord.model_validate_json(text)
                 record.root = known.root
                 if known.source and not record.source:
                     record = known
                 elif (known.source or record.origin) and _spelling(known) != _spelling(record):
                     record.id = "t" + digest(record.id, _spelling(record), length=10)
-            db.execute("REPLACE INTO tables VALUES (?, ?)", [record.id, record.model_dump_json()])
+            self._storage.put_table(record.id, record.model_dump_json())
         return record
 
     def _read_like(self, given: Table | Path, name: str, like: Table) -> Table:
-        like = Table(self._record(like.id), like.frame)
+        like = Table(self.record(like.id), like.frame)
         folder: Path | None
         if isinstance(given, Path):
             file, folder, own = open_source(given), given.parent, ReadOptions()
         else:
-            record = self._record(given.id)
+            record = self.record(given.id)
             folder, own = Path(record.media_folder) if record.media_folder else None, record.options
             if not record.origin:
                 file = self._file(record)
@@ -133,24 +131,24 @@ class TableCatalog:
 
     def _can_be_reread(self, table: Table) -> bool:
         """Whether the table has cells that could be read in another way."""
-        record = self._record(table.id)
+        record = self.record(table.id)
         key = record.source or ""
         return key.endswith(DELIMITED) if record.origin else bool(key) and not key.endswith(PARQUET)
 
-    def _record(self, id: str) -> TableRecord:
-        if (stored := self._store.first("SELECT record FROM tables WHERE id = ?", id)) is None:
+    def record(self, id: str) -> TableRecord:
+        if (stored := self._storage.table(id)) is None:
             raise _unknown(id)
         return TableRecord.model_validate_json(stored)
 
     def _read(self, id: str) -> Table:
-        record, path = self._record(id), self._folder / f"{id}.parquet"
+        record, path = self.record(id), self._folder / f"{id}.parquet"
         if not path.exists():
             raise _unknown(id)
         try:
             table = Table(record, pd.read_parquet(path, page_checksum_verification=True))
         except (OSError, ValueError, KeyError, pa.ArrowException) as error:
             raise _damaged(record) from error
-        self._withhold_notes(table)
+        table.record.notes = self._disclosure.reader_notes(table.record.notes)
         return table
 
     def _file(self, record: TableRecord) -> Source:
@@ -180,10 +178,6 @@ class TableCatalog:
                 f"{self._folder} cannot take a copy of the table: {cause}. Free space there or "
                 "make it writable, or set SEM_TOOLS_HOME to another folder."
             ) from error
-
-    def _withhold_notes(self, table: Table) -> None:
-        if self._schema_only and table.record.notes:
-            table.record.notes = [f"What the reader decided is withheld. {ASK_THE_USER}"]
 
 
 def _from_file(

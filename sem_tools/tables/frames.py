@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 EXACT_IN_FLOAT = 2**53
+FEW_COPIES = 10
 WITH_OFFSET = r":\d\d.*(?:Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)$"
 
 
@@ -94,3 +95,23 @@ def _as_json(cell: Any) -> Any:
 def parse_dates(cells: pd.Series, date_format: str) -> pd.Series:
     zoned = cells.dropna().head(1).str.contains(WITH_OFFSET).any()
     return pd.to_datetime(cells, format=date_format, utc=bool(zoned))
+
+
+def copy_groups(df: pd.DataFrame) -> np.ndarray:
+    """A code for each row, shared by rows that are equal in every column and not by chance."""
+    codes = pd.factorize(pd.util.hash_pandas_object(df, index=False))[0]
+    sizes = np.bincount(codes)[codes]
+    if (sizes == 1).all():
+        return codes
+    # How many such rows independent columns would give, judged by the table's other rows.
+    expected = np.full(len(df), float(len(df)))
+    for _, column in df.items():
+        levels = pd.factorize(column, use_na_sentinel=False)[0]
+        expected *= (np.bincount(levels)[levels] - sizes + 1) / len(df)
+    # Columns that depend on each other make chance look smaller, so a crowd takes more proof.
+    is_copy = np.where(
+        sizes <= FEW_COPIES, expected < 1.01, (expected < 0.01) & (sizes <= len(df) / 20)
+    )
+    if codes.max() >= len(df) / 2:  # Where most rows differ, it costs nothing to be safe.
+        is_copy |= sizes <= len(df) / 20
+    return pd.factorize(np.where(is_copy, codes, -1 - np.arange(len(df))))[0]

@@ -6,17 +6,16 @@ whichever of the workspace's tables showed it.
 """
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from sem_tools.caching import Memo
 from sem_tools.errors import InputError
-from sem_tools.programs.runtime import copy_groups
-from sem_tools.store import Store
-from sem_tools.tables.catalog import TableCatalog
+from sem_tools.storage import Storage
+from sem_tools.tables.frames import copy_groups
 from sem_tools.tables.overlap import (
     Hashes,
     Sketch,
@@ -37,34 +36,26 @@ _overlaps: Memo[np.ndarray | None] = Memo(256)
 
 
 class Seals:
-    def __init__(self, store: Store, table: Table) -> None:
-        self._store, self._table = store, table
+    """`load` gives the workspace's other tables by id."""
+
+    def __init__(self, storage: Storage, table: Table, load: Callable[[str], Table]) -> None:
+        self._storage, self._table, self._load = storage, table, load
         self._root, self._rows = table.record.root, len(table.frame)
-        self._catalog = TableCatalog(store, store.path.with_name("tables"), schema_only=False)
 
     def sealed(self, splitter: Splitter, split: dict[str, object]) -> np.ndarray:
         """The mask of rows held back under the split with this description."""
-        name, query = json.dumps(split), "SELECT mask FROM seals WHERE root = ? AND split = ?"
-        if self._store.first(query, self._root, name) is None:
-            mask = _pack(self._drawn(splitter))
-            self._store.write(
-                "INSERT OR IGNORE INTO seals VALUES (?, ?, ?)", self._root, name, mask
-            )
-        return _unpack(self._store.first(query, self._root, name), np.arange(self._rows))
+        if (name := json.dumps(split)) not in self._storage.seals(self._root):
+            self._storage.add_seal(self._root, name, _pack(self._drawn(splitter)))
+        return _unpack(self._storage.seals(self._root)[name], np.arange(self._rows))
 
     def opened(self) -> np.ndarray:
-        shown = np.zeros(self._rows, dtype=bool)
-        for root, places in self._relatives():
-            shown |= _unpack(
-                self._store.first("SELECT mask FROM opened WHERE root = ?", root), places
-            )
-        return shown
+        masks = [_unpack(self._storage.opened(root), places) for root, places in self._relatives()]
+        return np.any(masks, axis=0)
 
     def open(self, mask: np.ndarray) -> None:
-        with self._store.transaction() as db:
-            stored = db.execute("SELECT mask FROM opened WHERE root = ?", [self._root]).fetchone()
-            merged = mask | _unpack(stored and stored[0], np.arange(self._rows))
-            db.execute("INSERT OR REPLACE INTO opened VALUES (?, ?)", [self._root, _pack(merged)])
+        with self._storage.transaction():
+            earlier = _unpack(self._storage.opened(self._root), np.arange(self._rows))
+            self._storage.put_opened(self._root, _pack(mask | earlier))
 
     def open_unsealed(self) -> np.ndarray:
         """Open and return the rows that can be shown without spoiling any seal of the table."""
@@ -76,10 +67,7 @@ class Seals:
 
     def judging(self) -> np.ndarray:
         """The rows that a study with a target, of this table or another, still has to judge on."""
-        query = """SELECT json_extract(record, '$.root') FROM studies JOIN tables
-                   ON tables.id = json_extract(problem, '$.table')
-                   WHERE json_extract(problem, '$.target') IS NOT NULL"""
-        roots, kept = set(self._store.column(query)), np.zeros(self._rows, dtype=bool)
+        roots, kept = set(self._storage.roots_with_targets()), np.zeros(self._rows, dtype=bool)
         for _, mask, _ in self._seals(roots):
             kept |= mask
         return kept & ~self.opened()
@@ -107,30 +95,28 @@ class Seals:
         self, roots: set[str] | None = None
     ) -> Iterator[tuple[dict[str, object], np.ndarray, np.ndarray]]:
         """Each seal that covers rows of this table: its split, its mask and the rows' places."""
-        query = "SELECT json_array(json(split), hex(mask)) FROM seals WHERE root = ? ORDER BY rowid"
         for root, places in self._relatives():
             if roots is None or root in roots:
-                for split, mask in map(json.loads, self._store.column(query, root)):
-                    yield split, _unpack(bytes.fromhex(mask), places), places
+                for split, mask in self._storage.seals(root).items():
+                    yield json.loads(split), _unpack(mask, places), places
 
     def _relatives(self) -> Iterator[tuple[str, np.ndarray]]:
         """This table and those that share rows with it, with each row's place there."""
         yield self._root, np.arange(self._rows)
-        for root in self._store.column("SELECT root FROM seals UNION SELECT root FROM opened"):
+        for root in self._storage.roots_with_masks():
             if root != self._root:
                 with suppress(InputError):  # No copy of that table was kept.
-                    places = _overlaps.get((self._table.id, root), lambda: self._places_in(root))  # noqa: B023
+                    places = _overlaps.get((self._table.id, root), partial(self._places_in, root))
                     if places is not None:
                         yield root, places
 
     def _places_in(self, root: str) -> np.ndarray | None:
-        query = "SELECT record FROM facts WHERE study = ? AND name = 'sketch'"
-        if (stored := self._store.first(query, root)) is None:
-            stored = json.dumps(sketch(cell_hashes(self._catalog.get(root).frame)))
-            self._store.write("REPLACE INTO facts VALUES (?, 'sketch', ?)", root, stored)
+        if (stored := self._storage.fact(root, "sketch")) is None:
+            stored = json.dumps(sketch(cell_hashes(self._load(root).frame)))
+            self._storage.add_fact(root, "sketch", stored)
         if not (partners := partner_columns(self._sketch, json.loads(stored))):
             return None
-        return shared_rows(self._hashes, cell_hashes(self._catalog.get(root).frame), partners)
+        return shared_rows(self._hashes, cell_hashes(self._load(root).frame), partners)
 
     @cached_property
     def _hashes(self) -> Hashes:

@@ -8,7 +8,7 @@ import pandas as pd
 from pydantic import BaseModel
 
 from sem_tools.digests import digest
-from sem_tools.notebook import table_html
+from sem_tools.notebook import card
 from sem_tools.tables.options import ReadOptions
 
 if TYPE_CHECKING:
@@ -58,7 +58,9 @@ class Table:
         return f"Table {self.id} ({self.record.name}): {rows:,} rows, {columns:,} columns"
 
     def _repr_html_(self) -> str:
-        return table_html(self)
+        """No cell is shown, because some rows are sealed."""
+        columns = [{"Column": name, "Type": dtype} for name, dtype in self.frame.dtypes.items()]
+        return card(repr(self), self.record.notes, columns)
 
 
 def table_id(frame: pd.DataFrame) -> str:

@@ -1,11 +1,12 @@
 """The typed tools that MCP, LangChain and the command render."""
 
 from sem_tools.tools.applying import apply
-from sem_tools.tools.operators import OPERATOR_TOOLS
+from sem_tools.tools.operators import operator_tools
 from sem_tools.tools.review import review
 from sem_tools.tools.search import optimize
 from sem_tools.tools.studies import (
     define_problem,
+    edit_trial,
     export,
     get_verdict,
     improve,
@@ -15,20 +16,25 @@ from sem_tools.tools.studies import (
 from sem_tools.tools.tables import load_table, profile_table, query
 from sem_tools.tools.tool import EXPECTED_ERRORS, Call, Tool, compact_schema
 
-TOOLS = [
-    load_table,
-    define_problem,
-    profile_table,
-    query,
-    *OPERATOR_TOOLS,
-    submit_programs,
-    show_study,
-    review,
-    optimize,
-    improve,
-    get_verdict,
-    apply,
-    export,
-]
 
-__all__ = ["EXPECTED_ERRORS", "TOOLS", "Call", "Tool", "compact_schema"]
+def all_tools() -> list[Tool]:
+    """With a tool for each operator that is defined by now."""
+    return [
+        load_table,
+        define_problem,
+        profile_table,
+        query,
+        *operator_tools(),
+        submit_programs,
+        edit_trial,
+        show_study,
+        review,
+        optimize,
+        improve,
+        get_verdict,
+        apply,
+        export,
+    ]
+
+
+__all__ = ["EXPECTED_ERRORS", "Call", "Tool", "all_tools", "compact_schema", "operator_tools"]

@@ -29,7 +29,7 @@ def apply(
     """Replay a trial's programs on every row of a table, with no model call. Returns the new
     table's id and a short before and after; `out` also gets a list of every changed cell.
     """
-    from sem_tools.study import applying
+    from sem_tools import applying
 
     opened, path = call.workspace.study(study), call.workspace.resolve(out) if out else None
     if path:
@@ -43,6 +43,6 @@ def apply(
         frame, accuracy = applying.applied(opened, chosen, source, tables), []
         if source.id == own:
             frame = applying.with_synthetic_rows(opened, chosen, frame)
-            accuracy = applying.sealed_accuracy(opened, chosen)
+            accuracy = applying.sealed_measures(opened, chosen)
     written = applying.write_result(call.workspace, source, frame, path)
     return Applied(table=written.table, files=written.files, lines=[*accuracy, *written.lines])

@@ -9,14 +9,15 @@ from sem_tools.errors import DATA_NOTICE
 from sem_tools.tools.tool import REPLY_CHARACTERS
 
 if TYPE_CHECKING:
-    from sem_tools.scoring.intervals import Gain
+    from sem_tools.evaluation.intervals import Gain
     from sem_tools.study.study import Study
-    from sem_tools.study.trial import Trial
+    from sem_tools.trials.trial import Trial
 
 
 class Feedback(BaseModel):
     trial: int
     status: str
+    steps: list[str] = []
     error: str | None = None
     score: float | None = None
     gain: float | None = None
@@ -24,7 +25,7 @@ class Feedback(BaseModel):
     gain_over_best: float | None = None
     interval_over_best: list[float] | None = None
     train_gap: float | None = None
-    lost_if_shuffled: dict[str, float] = {}
+    permutation_importance: dict[str, float] = {}
     worst_slices: list[str] = []
     measures: dict[str, float] = {}
     params: dict[str, Any] = {}
@@ -53,8 +54,8 @@ def report_trials(study: "Study", trials: Sequence["Trial"], earlier_best: "Tria
         )
     else:
         advice = (
-            "Gains are cross-validated on training rows; 'stopped' fell behind a rival on "
-            "its first folds, and its gain is for those alone. lost_if_shuffled is what the model "
+            "Gains are cross-validated on training rows; 'pruned' fell behind the incumbent on "
+            "its first folds, and its gain is for those alone. permutation_importance is what the model "
             "leans on, not what it gains. "
             "Submit improved whole programs, or finish with get_verdict and export."
         )
@@ -66,7 +67,9 @@ def report_trials(study: "Study", trials: Sequence["Trial"], earlier_best: "Tria
 def feedback(study: "Study", trial: "Trial", best: "Trial", room: int) -> Feedback:
     from sem_tools.tables.profile import within
 
-    entry = Feedback(trial=trial.id, status=trial.status, ran_in=trial.ran_in)
+    entry = Feedback(
+        trial=trial.id, status=trial.status, steps=list(trial.programs), ran_in=trial.ran_in
+    )
     entry.measures, entry.params = trial.measures, trial.params
     entry.preview = within(trial.preview, room * 2 // 3)
     entry.error = trial.error and trial.error[:room]
@@ -79,9 +82,9 @@ def feedback(study: "Study", trial: "Trial", best: "Trial", room: int) -> Feedba
             gain = trial.score.gain_over(best.score)
             entry.gain_over_best, entry.interval_over_best = gain.value, _ends(gain)
     if trial.diagnostics:
-        worth = trial.diagnostics.contributions
-        names = within(sorted(worth, key=lambda name: -abs(worth[name])), room // 3)
-        entry.lost_if_shuffled = {name: float(f"{worth[name]:.2g}") for name in names}
+        importance = trial.diagnostics.permutation_importance
+        names = within(sorted(importance, key=lambda name: -abs(importance[name])), room // 3)
+        entry.permutation_importance = {name: float(f"{importance[name]:.2g}") for name in names}
         entry.train_gap = trial.diagnostics.train_gap
         entry.worst_slices = trial.diagnostics.worst_slices
     return entry

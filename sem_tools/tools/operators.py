@@ -1,18 +1,20 @@
 """One tool for each operator, made from the operator's own typed definition."""
 
+import functools
 from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import BaseModel, Field, create_model
 
 from sem_tools.errors import InputError
-from sem_tools.operators import OPERATORS, Augment, ExtractFeatures, FillNA, Operator
+from sem_tools.operators import OPERATORS, Operator
+from sem_tools.plugins import AUTHORS
+from sem_tools.problem import SideTable
 from sem_tools.tools.feedback import Feedback, report_trials
 from sem_tools.tools.tool import Call, Tool, described
 
 if TYPE_CHECKING:
     from sem_tools.study.study import Study
 
-DIRECT = (ExtractFeatures, FillNA, Augment)
 DEFAULT_MAX_CALLS = 50
 
 
@@ -30,55 +32,78 @@ class OperatorReply(BaseModel):
 def operator_tool(kind: type[Operator]) -> Tool:
     def run(call: Call, study: str, author: str, **arguments: Any) -> OperatorReply:
         direct = {name: arguments.pop(name, None) for name in ("max_calls", "out")}
-        operator, opened = kind(**arguments), call.workspace.study(study)
+        opened = call.workspace.study(study)
+        if "table" in arguments:
+            arguments["table"] = _side_table(call, opened, arguments["table"], arguments.get("on"))
+        operator = kind(**arguments)
         if author == "direct":
             return _answer_directly(call, opened, operator, **direct)
-        if isinstance(operator, Augment) and opened.problem.target:
-            opened = call.workspace.refocus(opened, operator.group)
-        return _write(call, opened, operator, author)
+        return _write(call, call.workspace.refocus(opened, operator.focus), operator, author)
 
-    fields: dict[str, Any] = {"author": (Literal["auto", "agent", "builtin"], "auto")}
-    if kind in DIRECT:
+    authors, fields = ["auto", "agent", "builtin", *AUTHORS], dict[str, Any]()
+    if kind.answer_directly is not Operator.answer_directly:
+        authors.append("direct")
         fields = {
-            "author": (Literal["auto", "agent", "builtin", "direct"], "auto"),
             "max_calls": (int, Field(DEFAULT_MAX_CALLS, ge=0, description="Direct only")),
             "out": (str | None, None),
         }
+    fields["author"] = (Literal[tuple(authors)], "auto")
     arguments = create_model(kind.tool, __base__=kind, study=(str, ...), **fields)
     return Tool(kind.tool, described(kind), arguments, OperatorReply, run)
 
 
-def _write(call: Call, study: "Study", operator: Operator, author: str) -> OperatorReply:
-    from sem_tools.authors.authoring import write_program
+def _side_table(call: Call, study: "Study", given: str, on: dict[str, str] | None) -> str:
+    """The name of one of the study's side tables. A table's id or a file's path joins them first."""
+    workspace = call.workspace
+    if given in study.data.tables:
+        return given
+    if workspace.storage.table(given):
+        table = workspace.table(given)
+    elif "." in given:
+        table = workspace.load(given)
+    else:
+        return given
+    name = table.record.name.partition(".")[0]
+    workspace.attach(study, name, SideTable(table=table.id, on=on or {}))
+    return name
 
-    model = None if author == "builtin" else call.workspace.model
+
+def _write(call: Call, study: "Study", operator: Operator, author: str) -> OperatorReply:
+    writer = call.workspace.author if author == "auto" else author
     with study.working(call.progress):
         name = study.add(operator)
-        if author == "agent" or (author == "auto" and model is None):
+        if writer in ("agent", None):
             advice = "Write programs as the brief says, and call submit_programs with this study."
             brief = study.ask(name, progress=call.progress)
             return OperatorReply(study=study.id, operator=name, brief=brief.text, next=advice)
         best = study.best()
-        told = report_trials(study, [write_program(study, name, model, call.progress)], best)
+        told = report_trials(study, [study.write(writer, name, None, call.progress)], best)
     return OperatorReply(study=study.id, operator=name, trials=told.trials, next=told.next)
 
 
 def _answer_directly(
     call: Call, study: "Study", operator: Operator, max_calls: int, out: str | None
 ) -> OperatorReply:
-    from sem_tools.authors.direct_operators import answer_directly
-    from sem_tools.study.applying import check_output_paths, write_result
+    from sem_tools.applying import check_output_paths, write_result
+    from sem_tools.authors.direct import answer_directly
 
     path = call.workspace.resolve(out) if out else None
     if path:
         check_output_paths(path)
-    elif isinstance(operator, Augment):
+    elif operator.returns == "rows":
         raise InputError("Direct augmentation writes a file; name it in `out`.")
-    frame, notes = answer_directly(call.workspace, study, operator, max_calls, call.progress)
+    frame, notes = answer_directly(
+        study, operator, call.workspace.model, max_calls, call.progress, call.workspace.resolve
+    )
     written = write_result(call.workspace, study.data.table, frame, path)
     return OperatorReply(
         study=study.id, table=written.table, files=written.files, lines=notes + written.lines
     )
 
 
-OPERATOR_TOOLS = [operator_tool(kind) for kind in OPERATORS.values()]
+def operator_tools() -> list[Tool]:
+    """For the operators and the authors that are known now."""
+    return [_cached_tool(kind, tuple(AUTHORS)) for kind in OPERATORS.values()]
+
+
+_cached_tool = functools.cache(lambda kind, _: operator_tool(kind))

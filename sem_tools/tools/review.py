@@ -39,7 +39,7 @@ def review(
 ) -> Reviewed:
     """List what the built-in sem_clean and sem_refine only suspect. Decisions make a new trial."""
     from sem_tools.operators.mending import open_rules, suspicions
-    from sem_tools.study.reviewing import decided, proposals_in
+    from sem_tools.reviewing import decided, proposals_in
     from sem_tools.tables.columns import find_column
     from sem_tools.tables.profile import quoted, within
     from sem_tools.tables.writing import check_new_table_path, write_table
@@ -63,7 +63,7 @@ def review(
         rule = find_column(rule, found["rule"].unique(), "rule")
         shown = found[found["rule"] == rule]
     # An id is a hash of two values, which could be guessed from it.
-    shown = shown[shown["visible"] & (not opened.schema_only)]
+    shown = opened.disclosure.values(shown[shown["visible"]], shown[:0])
     lines = within(_lines(shown, start), REPLY_CHARACTERS * 0.6)
     counts = [
         f"{quoted(name, 200)}: {cells:,} {state}"

@@ -36,11 +36,9 @@ def _optimize(call: Call, study: str, **arguments: Any) -> Searched:
     with opened.working(call.progress):
         trials = opened.trials()
         steps = sum(trial.status != "failed" for trial in trials[1:])
-        if workspace.model is not None:
-            from sem_tools.optimizing import optimize
-
+        if workspace.author is not None:
             options = {"cluster": workspace.cluster, "progress": call.progress, **arguments}
-            stopped_by = optimize(opened, workspace.model, **options).stopped_by
+            stopped_by = opened.optimize(workspace.author, **options).stopped_by
         elif steps < settings.steps:
             random = np.random.default_rng([opened.problem.seed, len(trials)])
             brief = next_brief(opened, Tree(trials, settings.seconds_cost), settings.policy, random)
@@ -55,7 +53,7 @@ def _optimize(call: Call, study: str, **arguments: Any) -> Searched:
         best_trial=winner(opened, settings.seconds_cost).id,
         stopped_by=stopped_by,
         trade_off=[
-            f"Trial {t.id}: {signed(t.merit(trials[0]))} in {t.seconds:.2g} s"
+            f"Trial {t.id}: {signed(t.gain(trials[0]))} in {t.seconds:.2g} s"
             for t in trade_off(opened)[-20:]
         ],
         dollars=opened.records.usage().dollars(settings.prices),

@@ -11,7 +11,7 @@ from sem_tools.tools.tool import REPLY_CHARACTERS, Call, tool
 if TYPE_CHECKING:
     from sem_tools.export.result import Result
     from sem_tools.study.study import Study
-    from sem_tools.study.trial import Trial
+    from sem_tools.trials.trial import Trial
 
 MAX_PROGRAMS = 6
 
@@ -60,6 +60,7 @@ def define_problem(
     group: Annotated[str | None, Field(description="Rows sharing this stay on one side")] = None,
     time: Annotated[str | None, Field(description="Validate on later rows")] = None,
     never_new: Annotated[list[str], Field(description=NEVER_NEW)] = [],  # noqa: B006
+    cv: Annotated[str | None, Field(description="A registered splitter")] = None,
     weight: str | None = None,
     side_tables: dict[str, SideTable] = {},  # noqa: B006
     column_notes: dict[str, str] = {},  # noqa: B006
@@ -71,7 +72,7 @@ def define_problem(
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0,
 ) -> Defined:
     """Open a study of a table, and seal the rows that will judge it. The same arguments reopen the
-    same study. Names any column that gives the target away.
+    same study. Names any column that leaks the target.
     """
     arguments = {name: value for name, value in locals().items() if name != "call"}
     from sem_tools.tables.profile import within
@@ -81,7 +82,7 @@ def define_problem(
         study=study.id,
         task=study.problem.task,
         metric=study.data.goal.metric.name if target else None,
-        positive=None if study.schema_only else study.problem.positive,
+        positive=study.disclosure.values(study.problem.positive, None),
         training_rows=len(study.training_rows),
         sealed_rows=int(study.sealed.sum()),
         warnings=within(study.warnings(), REPLY_CHARACTERS),
@@ -99,6 +100,9 @@ def submit_programs(
     ],
     operator: Annotated[str | None, Field(description="Default: the one called last")] = None,
     parent: Annotated[int | None, Field(description="Trial to build on; default the best")] = None,
+    step: Annotated[
+        str | None, Field(description="Step to replace, or a new name to add one")
+    ] = None,
 ) -> Trials:
     """Run programs in the sandbox, check them, and score each on the same folds as the baseline.
     Returns paired gains with intervals, or errors that say what to mend.
@@ -106,8 +110,22 @@ def submit_programs(
     opened = call.workspace.study(study)
     with opened.working(call.progress):
         best = opened.best()
-        trials = opened.tell(programs, operator, parent, progress=call.progress)
+        trials = opened.tell(programs, operator, parent, progress=call.progress, step=step)
         return report_trials(opened, trials, best)
+
+
+@tool()
+def edit_trial(
+    call: Call,
+    study: str,
+    trial: TrialChoice = None,
+    remove: Annotated[list[str], Field(description="Names of steps")] = [],  # noqa: B006
+) -> Trials:
+    """Score a trial on every fold, without the steps in `remove`. Also for one that was pruned."""
+    opened = call.workspace.study(study)
+    with opened.working(call.progress):
+        best = opened.best()
+        return report_trials(opened, [opened.remove(remove, trial, call.progress)], best)
 
 
 @tool(read_only=True)
@@ -117,8 +135,8 @@ def show_study(
     trial: Annotated[int | None, Field(description="Show this trial's code instead")] = None,
 ) -> Shown:
     """List a study's trials, best first, or show one trial's programs."""
-    from sem_tools.study.history import summarise
     from sem_tools.tables.profile import within
+    from sem_tools.trials.history import summarise
 
     opened = call.workspace.study(study)
     if trial is None:
@@ -128,15 +146,17 @@ def show_study(
         programs = opened.trial(trial).programs.items()
         lines = [line for n, p in programs for line in (f"# {n}", *p.source.splitlines())]
     shown = within(lines, REPLY_CHARACTERS)
-    return Shown(lines=shown + [f"# {len(lines) - len(shown)} more lines"] * (shown != lines))
+    return Shown(
+        lines=[*shown, f"# {len(lines) - len(shown)} more lines"] if shown != lines else shown
+    )
 
 
 @tool()
 def get_verdict(call: Call, study: str, trial: TrialChoice = None) -> Judged:
-    """Judge a trial on the sealed rows: better, no_clear_gain or worse. Ask once, at the end: each
+    """DownstreamModel a trial on the sealed rows: better, no_clear_gain or worse. Ask once, at the end: each
     new look at a table widens every later interval.
     """
-    return _judged(_result(call, study, trial))
+    return _judged(call.workspace.study(study).judge(trial, call.progress))
 
 
 @tool()
@@ -164,7 +184,7 @@ def export(
         export_unscored(opened, chosen := chosen_trial(opened, trial), path)
         summary = "With no target, there is no verdict."
         return Exported(trial=chosen.id, files=[str(path / FILES[0])], summary=summary)
-    result = _result(call, study, trial)
+    result = call.workspace.study(study).judge(trial, call.progress)
     result.export(path)
     files = [str(path / name) for name in FILES]
     return Exported(trial=result.trial.id, files=files, summary=_judged(result).summary)
@@ -172,15 +192,6 @@ def export(
 
 def chosen_trial(study: "Study", trial: int | None) -> "Trial":
     return study.candidate() if trial is None else study.trial(trial)
-
-
-def _result(call: Call, study: str, trial: int | None) -> "Result":
-    from sem_tools.export.result import Result
-    from sem_tools.study.verdict import judge
-
-    opened = call.workspace.study(study)
-    chosen = chosen_trial(opened, trial)
-    return Result(opened, chosen, judge(opened, chosen, call.progress))
 
 
 def _judged(result: "Result") -> Judged:

@@ -57,13 +57,11 @@ def load_table(
 def profile_table(call: Call, table: str, columns: list[str] | None = None) -> Looked:
     """Types, missing values, ranges and common levels of a table's columns, from unsealed rows."""
     from sem_tools.tables.columns import find_column
-    from sem_tools.tables.profile import describe_columns
-    from sem_tools.tables.seals import Seals
 
     loaded = call.workspace.table(table)
     names = dict.fromkeys(find_column(name, loaded.frame) for name in columns or loaded.frame)
-    rows = loaded.frame.loc[Seals(call.workspace.store, loaded).open_unsealed(), list(names)]
-    lines = describe_columns(rows, REPLY_CHARACTERS, values=not call.workspace.schema_only)
+    rows = loaded.frame.loc[call.workspace.tables.seals(loaded).open_unsealed(), list(names)]
+    lines = call.workspace.disclosure.columns(rows, REPLY_CHARACTERS)
     return Looked(lines=lines, notice=DATA_NOTICE)
 
 
@@ -72,16 +70,14 @@ def query(call: Call, sql: str, study: str | None = None, table: str | None = No
     """Run one DuckDB SELECT on the unsealed rows of a study or a table, which are called `data`.
     A study's side tables go by their own names. Returns the header, then rows.
     """
-    from sem_tools.study.visible import visible_tables
     from sem_tools.tables.query import run_query
-    from sem_tools.tables.seals import Seals
 
-    call.workspace.refuse_values("A query")
+    call.workspace.disclosure.refuse("A query")
     if study:
-        frames = visible_tables(call.workspace.study(study))
+        frames = call.workspace.study(study).visible_tables()
     elif table:
         loaded = call.workspace.table(table)
-        frames = {"data": loaded.frame[Seals(call.workspace.store, loaded).open_unsealed()]}
+        frames = {"data": loaded.frame[call.workspace.tables.seals(loaded).open_unsealed()]}
     else:
         raise InputError("Pass `study` or `table`, to say which rows `data` stands for.")
     lines, advice = run_query(sql, frames, REPLY_CHARACTERS)

@@ -12,7 +12,6 @@ from sem_tools.errors import SemToolsError, parse_arguments
 from sem_tools.progress import Progress
 from sem_tools.sent import log_told
 from sem_tools.tools.replies import as_text, fitted, fitted_error, rounded
-from sem_tools.withholding import withholding
 from sem_tools.workspace import Workspace
 
 REPLY_CHARACTERS = 4000
@@ -44,21 +43,21 @@ class Tool:
         workspace, listener, study = call.workspace, call.progress.listener, arguments.get("study")
 
         def relay(message: str) -> None:
-            log_told(workspace.store, f"{self.name} progress", message, study)
+            log_told(workspace.storage, f"{self.name} progress", message, study)
             if listener:
                 listener(message)
 
         logged = replace(call, progress=replace(call.progress, listener=listener and relay))
         try:
             given = dict(parse_arguments(self.arguments, arguments))
-            with withholding(workspace.schema_only):
+            with workspace.disclosure.errors():
                 result = self.function(logged, **given)
                 reply = fitted(rounded(result.model_dump(mode="json", exclude_defaults=True)))
         except EXPECTED_ERRORS as error:
             error.args = (fitted_error(str(error)),)
-            log_told(workspace.store, f"{self.name} error", str(error), study)
+            log_told(workspace.storage, f"{self.name} error", str(error), study)
             raise
-        log_told(workspace.store, self.name, as_text(reply), reply.get("study", study))
+        log_told(workspace.storage, self.name, as_text(reply), reply.get("study", study))
         return reply
 
 

@@ -11,11 +11,11 @@ from support import PRODUCT, churn, feature, study_of
 
 from sem_tools import AuthorError, Workspace
 from sem_tools.progress import Progress
-from sem_tools.tools import TOOLS, Call
+from sem_tools.tools import Call, all_tools
 
 pytestmark = pytest.mark.usefixtures("confined")
 
-GENERATE = next(tool for tool in TOOLS if tool.name == "sem_gen_features")
+GENERATE = next(tool for tool in all_tools() if tool.name == "sem_gen_features")
 
 
 def generate(monkeypatch, replies, model="claude"):

@@ -8,7 +8,7 @@ from support import churn
 
 from sem_tools import InputError, Problem, Workspace
 from sem_tools.progress import Progress
-from sem_tools.tools import TOOLS, Call
+from sem_tools.tools import Call, all_tools
 
 
 def row_by_row(answer):
@@ -29,7 +29,7 @@ def row_by_row(answer):
 def direct(model, frame, tool, target=None, **arguments):
     workspace = Workspace(model=model)
     study = workspace.define(Problem(table=workspace.load(frame).id, target=target))
-    chosen = next(t for t in TOOLS if t.name == tool)
+    chosen = next(t for t in all_tools() if t.name == tool)
     reply = chosen.run(
         Call(workspace, Progress()), {"study": study.id, "author": "direct", **arguments}
     )

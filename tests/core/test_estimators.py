@@ -16,10 +16,10 @@ from support import QUICK, feature
 
 import sem_tools
 from sem_tools import InputError, ProgramError, default_model
-from sem_tools.authors.builtin.recipes import program_for
-from sem_tools.authors.builtin.templates import Formula
+from sem_tools.evaluation.encoding import TreeEncoder
+from sem_tools.programs.recipes import program_for
+from sem_tools.programs.templates import Formula
 from sem_tools.programs.transformer import ProgramTransformer
-from sem_tools.scoring.encoding import TreeEncoder
 
 RNG = np.random.default_rng(0)
 X = pd.DataFrame({"id": np.arange(120) % 20, "a": RNG.normal(size=120)})
@@ -50,7 +50,7 @@ EXPECTED_FAILURES = {
 }
 OWN_FAILURES = {
     "ProgramTransformer": {
-        "check_parameters_default_constructible": "A default is a frozen Setup."
+        "check_parameters_default_constructible": "A default is a frozen InputSpec."
     },
     "OperatorTransformer": {
         "check_do_not_raise_errors_in_init_or_set_params": "Arguments are checked when they are set."

@@ -17,13 +17,13 @@ from sklearn.pipeline import make_pipeline
 from support import PRODUCT, QUICK, churn, feature, imported, study_of
 
 from sem_tools import InputError, Result, SideTable, blocks, default_model
-from sem_tools.authors.builtin import recipes, templates
 from sem_tools.export.module import render_module
 from sem_tools.export.renaming import renamed
 from sem_tools.operators import GenFeatures
-from sem_tools.programs.chain import Setup
+from sem_tools.programs import recipes, templates
+from sem_tools.programs.chain import InputSpec
 from sem_tools.programs.linker import link
-from sem_tools.study.verdict import judge
+from sem_tools.trials.verdict import judge
 
 WITH_SIDE_TABLE = '''
 """Uses labels, a block, a side table and names that the support code has too."""
@@ -171,7 +171,7 @@ def test_any_column_name_stays_text(name):
     other = name + "2"
     items = [templates.Formula(left=name, sign="*", right=other), templates.Frequency(by=(name,))]
     programs = {"sem_gen_features": recipes.program_for(items, [name, other])}
-    source = render_module(programs, Setup(inputs=[name, other]), [], [name])
+    source = render_module(programs, InputSpec(inputs=[name, other]), [name])
     namespace = {"__name__": __name__ if __name__ in sys.modules else "support"}
     exec(compile(ast.parse(source), "features.py", "exec"), namespace)
     out = namespace["Features"]().fit_transform(pd.DataFrame({name: [2, 3], other: [5, 7]}))

@@ -16,8 +16,8 @@ from support import PRODUCT, QUICK, churn, feature, imported, study_of
 import sem_tools
 from sem_sandbox import SandboxCrash
 from sem_tools import InputError, Problem, ProgramError, Result, dataops
-from sem_tools.study.verdict import judge
 from sem_tools.tables.splits import Splitter
+from sem_tools.trials.verdict import judge
 
 RATE = feature(
     "df['KEY'].map(state[0]).fillna(state[1])",
@@ -170,12 +170,12 @@ class TestDatedSideTables:
         return study_of(workspace, frame, side_tables=sides, **problem)
 
     def test_events_are_history_unasked(self, workspace):
-        assert self.define(workspace, time="day").data.clocks["orders"]["time"] == "placed"
+        assert self.define(workspace, time="day").data.time_columns["orders"]["time"] == "placed"
 
     def test_with_no_time_to_serve_them_at_they_are_refused(self, workspace):
         with pytest.raises(InputError, match="events from after the rows"):
             self.define(workspace)
-        assert self.define(workspace, {"time": ""}).data.clocks == {}
+        assert self.define(workspace, {"time": ""}).data.time_columns == {}
 
 
 class TestOwnSplitter:
@@ -271,7 +271,7 @@ class TestFindings:
             '{"ab": df', '{"noise": df["c"] * 2, "ab": df'
         )
         (trial,) = study.tell([both + "DROP = ['a', 'd']"])
-        trial.diagnostics.contributions["noise"] = -0.001
+        trial.diagnostics.permutation_importance["noise"] = -0.001
         verdict = judge(study, trial)
         unproven = verdict.gain.model_copy(update={"value": gain, "low": -0.01})
         result = Result(study, trial, verdict.model_copy(update={"gain": unproven}).given([]))
@@ -288,5 +288,5 @@ class TestFindings:
         sides = {"noise": {"table": side, "on": {"id": "key"}}}
         result = sem_tools.improve(churn(500), "y", side_tables=sides)
         aggregates, baseline = result.study.trial(1), result.study.trial(0)
-        assert aggregates.merit(baseline) < 0
+        assert aggregates.gain(baseline) < 0
         assert "sem_agg_features" not in result.trial.programs

@@ -10,8 +10,8 @@ import pyarrow as pa
 import pytest
 
 from sem_tools.blocks.lookups import as_text
-from sem_tools.programs.runtime import Training, copy_groups
-from sem_tools.tables.frames import as_frame
+from sem_tools.programs.runtime import FitContext
+from sem_tools.tables.frames import as_frame, copy_groups
 
 LONG = 10**17 + 1
 ARROW = pa.table(
@@ -69,7 +69,7 @@ def test_copies_share_an_inner_fold():
     rows = pd.DataFrame({"a": rng.normal(size=100), "b": rng.integers(0, 3, 100)})
     df = pd.concat([rows] * 3, ignore_index=True)
     assert (copy_groups(df) == np.tile(np.arange(100), 3)).all()
-    for learn, fill in Training().inner_folds(df):
+    for learn, fill in FitContext().inner_folds(df):
         assert not set(df["a"][learn]) & set(df["a"][fill])
 
 

@@ -6,11 +6,11 @@ import pytest
 from support import feature, study_of
 
 from sem_tools import InputError, SideTable, blocks
-from sem_tools.authors.builtin.recipes import program_for
-from sem_tools.authors.builtin.side_features import _candidates
-from sem_tools.authors.builtin.table_templates import Window
 from sem_tools.export.module import render_module
+from sem_tools.features.side_features import _candidates
 from sem_tools.operators import AggFeatures
+from sem_tools.programs.recipes import program_for
+from sem_tools.programs.table_templates import Window
 from sem_tools.programs.transformer import ProgramTransformer
 
 DAYS = pd.date_range("2024-01-01", periods=200)
@@ -36,10 +36,10 @@ def fit(request, workspace):
     def fitted(program, **study):
         data = study_with(workspace, **study).data
         setup = data.setup_for([program])
-        features = ProgramTransformer([program], setup, data.clocks)
+        features = ProgramTransformer([program], setup, data.time_columns)
         if request.param == "export":
             namespace = {"__name__": __name__}
-            exec(render_module({"p": program}, setup, list(data.clocks), []), namespace)
+            exec(render_module({"p": program}, setup, []), namespace)
             features = namespace["Features"]()
         return features.fit(OLD, OLD["y"], data.tables)
 
@@ -80,7 +80,7 @@ def test_a_total_without_limit_counts_from_the_same_start(fit):
 def test_history_that_no_program_reads_may_be_stale(workspace):
     sides = {n: SideTable(table=workspace.load(SALES[:200]).id, time="day") for n in ("sales", "z")}
     data = study_of(workspace, OLD, time="day", side_tables=sides).data
-    features = ProgramTransformer([window(2)], data.setup_for([window(2)]), data.clocks)
+    features = ProgramTransformer([window(2)], data.setup_for([window(2)]), data.time_columns)
     features.fit(OLD, OLD["y"], data.tables)
     assert len(features.transform(LATE, {"sales": SALES})) == 2
     with pytest.raises(InputError, match="'sales' stops 100 days before"):

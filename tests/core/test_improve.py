@@ -12,15 +12,13 @@ from support import churn, study_of
 
 import sem_tools
 from sem_tools import InputError, Problem, Workspace
-from sem_tools.authors.authoring import write_program
-from sem_tools.authors.builtin.groups import hidden_entity, propose_groups
-from sem_tools.authors.builtin.recipes import program_for
-from sem_tools.authors.builtin.templates import TargetMean
-from sem_tools.authors.builtin.values import Values
+from sem_tools.features.groups import hidden_entity, propose_groups
+from sem_tools.features.values import Values
 from sem_tools.operators import GenFeatures
-from sem_tools.programs.runner import Runner, RunningStep
-from sem_tools.programs.runtime import Training
-from sem_tools.progress import Progress
+from sem_tools.programs.recipes import program_for
+from sem_tools.programs.runner import Runner, StepProxy
+from sem_tools.programs.runtime import FitContext
+from sem_tools.programs.templates import TargetMean
 
 
 def test_a_planted_product_is_found_and_proven():
@@ -155,7 +153,7 @@ def test_the_target_rises_from_band_to_band_on_a_small_noisy_table(workspace):
     y = pd.Series(X.sum(axis=1) + rng.logistic(size=400) * 2 > 0, name="y")
     problem = Problem(table=workspace.load(X.join(y)).id, target="y", judged_by="outer_folds")
     study = workspace.define(problem)
-    trial = write_program(study, study.add(GenFeatures()), None, Progress())
+    trial = study.write(None, study.add(GenFeatures()))
     out = study.transformer(trial).fit_transform(X, y)
     assert list(out) == ["additive_score"]
     assert y.groupby(out["additive_score"]).mean().is_monotonic_increasing
@@ -174,7 +172,7 @@ def test_a_customer_with_several_rows_is_recognised_without_an_id():
 def test_a_group_is_profiled_by_its_other_columns():
     frame = pd.DataFrame({"shop": list("aabb"), "self": list("xxxy"), "age": [1, 3, 5, 9]})
     items = propose_groups(Values(frame), list(frame), [TargetMean(by=("shop",))], None)
-    fitted = RunningStep(program_for(items), Runner()).fit(frame, Training(), {})
+    fitted = StepProxy(program_for(items), Runner()).fit(frame, FitContext(), {})
     assert fitted.train.iloc[2].to_dict() == {
         "shop_frequency": 0.5,
         "self_by_shop": 0.5,

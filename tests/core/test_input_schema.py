@@ -16,12 +16,13 @@ from sklearn.pipeline import make_pipeline
 from support import QUICK, imported, study_of
 
 from sem_tools import InputError, Problem, ReadOptions, SideTable, Workspace, default_model
-from sem_tools.authors.builtin import recipes
-from sem_tools.authors.builtin import templates as t
-from sem_tools.authors.builtin.table_templates import Aggregate
 from sem_tools.export.module import render_module
-from sem_tools.programs.chain import Setup
+from sem_tools.programs import recipes
+from sem_tools.programs import templates as t
+from sem_tools.programs.chain import InputSpec
+from sem_tools.programs.inferring import without_values
 from sem_tools.programs.program import Program
+from sem_tools.programs.table_templates import Aggregate
 from sem_tools.programs.transformer import ProgramTransformer
 from sem_tools.tables.frames import as_frame
 
@@ -88,7 +89,7 @@ def data(folder):
 
 @pytest.fixture(scope="module")
 def export(data, folder):
-    source = render_module({"p": PROGRAM}, data.setup_for([PROGRAM]), [], [])
+    source = render_module({"p": PROGRAM}, data.setup_for([PROGRAM]), [])
     (folder / "features.py").write_text(source)
     return imported(folder / "features.py").Features
 
@@ -228,7 +229,7 @@ def test_a_level_lost_among_true_gaps_is_refused(workspace, tmp_path):
 def test_one_rows_gap_leaves_the_other_rows_whole_numbers():
     source = "FEATURES = {'f': '.'}\ndef transform(df):\n    return {'f': df['n'].astype(str)}"
     namespace = {"__name__": __name__}
-    exec(render_module({"p": Program(source=source)}, Setup(), [], []), namespace)
+    exec(render_module({"p": Program(source=source)}, InputSpec(), []), namespace)
     features = namespace["Features"]().fit(pd.DataFrame({"n": [7, 8]}))
     out = features.transform(pd.DataFrame({"n": [7, None, 7.5, 8]}, index=[9, 9, 1, 0]))
     assert out["f"].fillna("").tolist() == ["7", "", "7.5", "8"]
@@ -264,13 +265,13 @@ def test_kept_inputs_are_not_dropped_but_an_excluded_one_stays_hidden(data):
 
 
 def test_an_export_lists_no_level_and_in_schema_only_mode_no_piece_of_a_cell(data):
-    def settings(**mode):
-        source = render_module({"p": PROGRAM}, data.setup_for([PROGRAM]), [], [], **mode)
+    def settings(mode=lambda spec: spec):
+        source = render_module({"p": PROGRAM}, mode(data.setup_for([PROGRAM])), [])
         return source.partition("class Features")[2]
 
     assert not any(level in settings() for level in ("EU", "017", "paid", "4155"))
     assert all(piece in settings() for piece in ("'NA'", "$"))
-    assert not any(piece in settings(schema_only=True) for piece in ("'NA'", "$"))
+    assert not any(piece in settings(without_values) for piece in ("'NA'", "$"))
 
 
 ON_PANDAS_2 = """

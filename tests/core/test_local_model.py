@@ -8,7 +8,7 @@ import pytest
 from support import churn, study_of
 
 from sem_tools import AuthorError, InputError
-from sem_tools.authors.chat import Draft
+from sem_tools.authors.chat import Source
 from sem_tools.authors.conversation import BrokenReply, consult
 from sem_tools.authors.models import chat_model
 
@@ -91,10 +91,10 @@ def test_a_folder_may_be_an_adapter(folder, tmp_path):
 def test_a_cut_off_reply_and_a_long_prompt_are_errors(folder, workspace):
     records = study_of(workspace, churn(300)).records
     with pytest.raises(BrokenReply, match="cut off"):
-        consult(greedy(folder), records, "a b", "c", Draft, show_schema=False)
+        consult(greedy(folder), records, "a b", "c", Source, show_schema=False)
     assert records.usage().input_tokens == 8
     with pytest.raises(AuthorError, match="takes 64"):
-        consult(greedy(folder), records, "a " * 70, "c", Draft)
+        consult(greedy(folder), records, "a " * 70, "c", Source)
 
 
 def test_a_folders_own_code_is_never_run(folder, tmp_path):

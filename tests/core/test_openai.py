@@ -5,7 +5,7 @@ from scripted import loopback_api, openai_says
 from support import churn, study_of
 
 from sem_tools import InputError
-from sem_tools.authors.chat import Draft
+from sem_tools.authors.chat import Source
 from sem_tools.authors.conversation import BrokenReply, consult
 from sem_tools.authors.models import chat_model
 
@@ -18,7 +18,7 @@ def ask(workspace, monkeypatch):
         with loopback_api(replies) as (address, ask.requests):
             monkeypatch.setenv("OPENAI_BASE_URL", f"{address}/v1")
             model = chat_model("openai:llama3:8b")
-            return consult(model, ask.records, "Rules", "Question", Draft, **options)
+            return consult(model, ask.records, "Rules", "Question", Source, **options)
 
     ask.records = study_of(workspace, churn(300)).records
     return ask

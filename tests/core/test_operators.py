@@ -8,12 +8,10 @@ from support import PRODUCT, churn, feature, imported, study_of
 import sem_tools
 from sem_tools import AuthorError, InputError, Problem, Result, SideTable
 from sem_tools import operators as ops
-from sem_tools.authors.authoring import write_program
 from sem_tools.export.result import export_unscored
 from sem_tools.progress import Progress
-from sem_tools.study.verdict import judge
-from sem_tools.tables.seals import Seals
-from sem_tools.tools import TOOLS, Call, apply, review
+from sem_tools.tools import Call, all_tools, apply, review
+from sem_tools.trials.verdict import judge
 
 pytestmark = pytest.mark.usefixtures("confined")
 
@@ -38,7 +36,7 @@ def unscored(workspace, frame, operator, **problem):
 
 
 def builtin(study):
-    trial = write_program(study, study.operator_name(None), None, Progress())
+    trial = study.write()
     assert trial.error is None
     return trial
 
@@ -170,7 +168,7 @@ def test_a_derived_table_inherits_the_seal(workspace):
     study = unscored(workspace, churn(), ops.GenFeatures())
     study.tell([PRODUCT])
     derived = workspace.table(applied(workspace, study)[0]["table"])
-    assert (Seals(workspace.store, derived).open_unsealed() == ~study.sealed).all()
+    assert (workspace.tables.seals(derived).open_unsealed() == ~study.sealed).all()
     assert (workspace.define(Problem(table=derived.id, target="y")).sealed == study.sealed).all()
 
 
@@ -209,7 +207,7 @@ def test_refine_may_not_lose_unseen_values(workspace):
 
 def test_augmentation_stays_in_training_and_is_scored_on_its_group(workspace, tmp_path):
     frame = churn().assign(y=np.random.default_rng(0).choice(["no", "yes"], 1200))
-    tool = next(tool for tool in TOOLS if tool.name == "sem_augment")
+    tool = next(tool for tool in all_tools() if tool.name == "sem_augment")
     arguments = {"study": study_of(workspace, frame).id, "k": 2000, "group": {"city": "Lima"}}
     study = workspace.study(tool.run(Call(workspace, Progress()), arguments)["study"])
     (trial,) = study.tell([COPY_ROWS])
@@ -258,7 +256,7 @@ def test_choose_checks_ranges_then_searches_them(workspace):
             "RANGES = {'criterion': ['luck']}",
         ]
     )
-    assert good.merit(study.trial(0)) > 0.05
+    assert good.gain(study.trial(0)) > 0.05
     assert study.transformer(good).model_params == good.params
     assert 2 <= good.params["max_depth"] <= 12
     assert "cannot be tuned" in unknown.error

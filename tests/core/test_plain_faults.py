@@ -13,9 +13,9 @@ from support import PRODUCT, churn, study_of
 
 import sem_tools
 from sem_tools import AuthorError, InputError, Problem, Workspace
-from sem_tools.authors.chat import Draft
+from sem_tools.authors.chat import Source
 from sem_tools.authors.conversation import _parse
-from sem_tools.scoring.target import read_target
+from sem_tools.evaluation.target import read_target
 from sem_tools.tables.query import run_query
 
 
@@ -60,7 +60,7 @@ def test_the_positive_class_is_found_beside_a_missing_label(positive, code):
     ],
 )
 def test_an_answer_is_found_among_other_braces(wording):
-    assert _parse(AIMessage(wording % json.dumps({"source": PRODUCT})), Draft).source == PRODUCT
+    assert _parse(AIMessage(wording % json.dumps({"source": PRODUCT})), Source).source == PRODUCT
 
 
 def test_a_search_in_which_no_program_ran_is_an_error(workspace, confined):

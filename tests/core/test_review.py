@@ -9,7 +9,6 @@ from support import imported, study_of
 
 from sem_tools import InputError, Workspace
 from sem_tools import operators as ops
-from sem_tools.authors.authoring import write_program
 from sem_tools.export.result import export_unscored
 from sem_tools.progress import Progress
 from sem_tools.tools import Call, apply, review
@@ -33,7 +32,7 @@ def shops():
 def cleaning(workspace, frame, *operators, target=None):
     study = study_of(workspace, frame, target=target)
     for operator in operators or [ops.Clean()]:
-        assert write_program(study, study.add(operator), None, Progress()).error is None
+        assert study.write(None, study.add(operator)).error is None
 
     def call(tool, **arguments):
         return tool.run(Call(workspace, Progress()), {"study": study.id, **arguments})
@@ -117,5 +116,5 @@ def test_schema_only_mode_gives_rules_and_counts_alone(tmp_path):
 def test_remarks_count_the_suspicions(workspace):
     dirty = shops()[0]
     study, _ = cleaning(workspace, dirty)
-    (line,) = ops.Clean().remarks(study.best().programs["sem_clean"], dirty, values=False)
+    (line,) = ops.Clean().remarks(study.best().programs["sem_clean"], dirty)
     assert line.startswith(f"{WRONG + 3} of these cells") and '"zip decides town"' in line

@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from sklearn import metrics
 from support import PRODUCT, churn, feature, study_of
 
+from sem_tools.evaluation.metrics import Prediction, choose_metric
 from sem_tools.programs.program import Program
-from sem_tools.scoring.metrics import Prediction, choose_metric
-from sem_tools.study.verdict import judge
 from sem_tools.tables.splits import Splitter
+from sem_tools.trials.verdict import judge
 
 seeds = st.integers(0, 2**30)
 
@@ -84,9 +84,9 @@ def test_feedback_explains_and_losers_stop_early(workspace, confined):
         '{"ab": "', '{"junk": "None.", "ab": "'
     )
     good, bad, again = study.tell([both, feature("df['c']") + "DROP = ['a']", both + "\n\n"])
-    assert (good.status, bad.status, again.id) == ("scored", "stopped", good.id)
+    assert (good.status, bad.status, again.id) == ("scored", "pruned", good.id)
     assert len(bad.score.folds) < len(good.score.folds)
-    worth = good.diagnostics.contributions
+    worth = good.diagnostics.permutation_importance
     assert worth["ab"] > 0.2 > 0.02 > abs(worth["junk"])
     assert good.diagnostics.train_gap > 0
     assert study.best() == good

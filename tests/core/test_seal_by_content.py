@@ -7,9 +7,7 @@ from support import PRODUCT, churn, study_of
 
 from sem_tools import InputError, Problem, ReadOptions, SideTable, tools
 from sem_tools.progress import Progress
-from sem_tools.study.verdict import judge
-from sem_tools.study.visible import visible_tables
-from sem_tools.tables.seals import Seals
+from sem_tools.trials.verdict import judge
 
 FRAME = churn(400).assign(
     day=pd.date_range("2024-01-01", periods=400), price=[f"${i * 7 % 90 + 10}" for i in range(400)]
@@ -30,7 +28,7 @@ COPIES = {
 
 
 def shown_ids(workspace, table):
-    return set(table.frame["id"][Seals(workspace.store, table).open_unsealed()].astype(int))
+    return set(table.frame["id"][workspace.tables.seals(table).open_unsealed()].astype(int))
 
 
 def saved(workspace, frame, path, **options):
@@ -68,7 +66,7 @@ def test_a_side_table_shows_no_row_that_has_yet_to_judge(workspace):
     sides = {"s": SideTable(table=workspace.load(FRAME.sort_values("b")).id)}
     lookup = workspace.load(pd.DataFrame({"city": ["Oslo", "Lima", "Pune"], "size": [1, 2, 3]}))
     other = workspace.define(Problem(table=lookup.id, side_tables=sides))
-    assert set(visible_tables(other)["s"]["id"]) == set(FRAME["id"][~study.sealed])
+    assert set(other.visible_tables()["s"]["id"]) == set(FRAME["id"][~study.sealed])
     with pytest.raises(InputError, match="holds the labels"):
         study_of(workspace, FRAME, side_tables=sides)
 
@@ -84,15 +82,15 @@ def test_a_table_of_few_levels_is_recognised_too(workspace):
     grid = pd.MultiIndex.from_product([range(5)] * 4, names=list("abcd")).to_frame(index=False)
     grid["y"] = grid["a"] * grid["b"] > grid["c"] * grid["d"]
     study, shuffled = study_of(workspace, grid), grid.sample(frac=1, random_state=0)
-    visible = Seals(workspace.store, workspace.load(shuffled)).open_unsealed()
+    visible = workspace.tables.seals(workspace.load(shuffled)).open_unsealed()
     assert set(shuffled.index[~visible]) == set(np.flatnonzero(study.sealed))
 
 
 def test_other_rows_of_the_same_shape_are_unaffected(workspace):
-    Seals(workspace.store, workspace.load(churn(400))).open(np.ones(400, dtype=bool))
+    workspace.tables.seals(workspace.load(churn(400))).open(np.ones(400, dtype=bool))
     lookup = churn(400)[["city", "y"]].drop_duplicates()
     for frame in (churn(400, seed=1), lookup):
-        assert not Seals(workspace.store, workspace.load(frame)).opened().any()
+        assert not workspace.tables.seals(workspace.load(frame)).opened().any()
 
 
 def test_sorting_a_table_buys_no_fresh_look(workspace, confined):

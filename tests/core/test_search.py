@@ -13,17 +13,17 @@ from scripted import ScriptedModel
 from support import PRODUCT, churn, feature, study_of
 
 from sem_tools import InputError, Workspace, optimize
-from sem_tools.operators import Choose
+from sem_tools.evaluation.intervals import Score
+from sem_tools.operators import Choose, GenFeatures, Step
 from sem_tools.parallel import using_cores
 from sem_tools.programs.program import Program
 from sem_tools.progress import Progress
-from sem_tools.scoring.intervals import Score
 from sem_tools.search.planning import winner
 from sem_tools.search.policies import POLICIES, next_operator
 from sem_tools.search.tree import Tree
-from sem_tools.study.trial import Trial
 from sem_tools.tools import Call, submit_programs
 from sem_tools.tools import optimize as optimize_tool
+from sem_tools.trials.trial import Trial
 
 IDEAS = [
     "df.a * df.b",
@@ -41,6 +41,10 @@ def script(prompt):
     return {"source": feature(f"{IDEAS[mark % len(IDEAS)]} + {mark % 97}")}
 
 
+def steps_of(source):
+    return [Step(name="sem_gen_features", operator=GenFeatures(), program=Program(source=source))]
+
+
 def outline(study):
     return [(t.parent, t.status, t.key, t.score) for t in study.trials()]
 
@@ -50,7 +54,7 @@ def trials_of(values, parents, operators=None):
         Trial(
             id=i,
             parent=parent,
-            operator=operators and operators[i],
+            step=operators and operators[i],
             score=Score(folds=[value], replicates=[]),
         )
         for i, (value, parent) in enumerate(zip(values, parents, strict=True))
@@ -90,7 +94,7 @@ def test_the_outcome_does_not_depend_on_the_workers(tmp_path, confined):
         with using_cores(workers):
             found = optimize(study, model := ScriptedModel(script=script), steps=12)
     assert outline(studies[0]) == outline(studies[1])
-    assert found.best.merit(study.trial(0)) > 0.1
+    assert found.best.gain(study.trial(0)) > 0.1
     assert any(trial.parent for trial in study.trials())
     assert len({prompt.partition("# So far")[0] for prompt in model.prompts}) == 1
     assert all(
@@ -149,11 +153,11 @@ def test_run_time_can_be_weighed_against_score(workspace):
     study = study_of(workspace, churn(300))
     folds = study.trial(0).score.folds
     for gain, seconds in ((0.02, 0.1), (0.03, 5.0)):
-        score, programs = (
+        score, steps = (
             Score(folds=[f + gain for f in folds], replicates=[]),
-            {"sem_gen_features": Program(source=f"x = {gain}")},
+            steps_of(f"x = {gain}"),
         )
-        study.records.add_trial(Trial(parent=0, score=score, seconds=seconds, programs=programs))
+        study.records.add_trial(Trial(parent=0, score=score, seconds=seconds, steps=steps))
     assert [winner(study, cost).id for cost in (0, 0.01, 1)] == [2, 1, 0]
 
 
@@ -187,16 +191,9 @@ def test_a_brief_stays_short_at_any_width_and_depth(workspace):
     study = study_of(workspace, frame, description="word " * 5000)
     score = study.trial(0).score
     for i in range(60):
-        programs = {"sem_gen_features": Program(source=f"x = {i}\n" * 2000)}
-        features = {f"feature_{n}": "Why." for n in range(50)}
+        steps, features = steps_of(f"x = {i}\n" * 2000), {f"feature_{n}": "Why." for n in range(50)}
         study.records.add_trial(
-            Trial(
-                parent=i,
-                operator="sem_gen_features",
-                score=score,
-                programs=programs,
-                features=features,
-            )
+            Trial(parent=i, step=steps[0].name, score=score, steps=steps, features=features)
         )
     assert len(study.ask(parent=60, inspirations=[1, 2, 3]).text) < 13_500
 

@@ -10,7 +10,7 @@ from support import imported
 
 from sem_tools import Result, Workspace
 from sem_tools.programs.runner import needs_sandbox
-from sem_tools.study.verdict import judge
+from sem_tools.trials.verdict import judge
 
 STORED = Path(__file__).parents[1] / "stored" / "v1"
 RESULT = json.loads((STORED / "export" / "result.json").read_text())

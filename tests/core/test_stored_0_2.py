@@ -15,7 +15,7 @@ from sem_graphs.surges import retrain_surges
 from sem_tools import Result, Workspace, tools
 from sem_tools.programs.runner import needs_sandbox
 from sem_tools.progress import Progress
-from sem_tools.study.verdict import judge
+from sem_tools.trials.verdict import judge
 
 STORED = Path(__file__).parents[1] / "stored" / "0.2.0"
 FACTS = json.loads((STORED / "facts.json").read_text())
@@ -30,15 +30,18 @@ def stored(tmp_path):
 def test_trials_and_seals_are_as_they_were(stored, name):
     facts = FACTS[name]
     study = stored.study(facts["study"])
+    for trial in facts["trials"]:
+        trial[2] = trial[2].replace("stopped", "pruned")
     assert facts["trials"] == [
         [t.parent, t.author, t.status, t.score and t.score.value, list(t.features),
-         [stage.program.source for stage in study.stages(t.programs)]]
+         [stage.program.source for stage in t.steps]]
         for t in study.trials()
     ]  # fmt: skip
     assert np.flatnonzero(study.sealed).tolist() == facts["sealed"]
     assert np.flatnonzero(study.seals.opened()).tolist() == facts["opened"]
-    assert study.best().id == facts["best"]
-    builtin = (t.programs[t.operator] for t in study.trials() if t.author == "builtin")
+    # There 0.2.0 ranked first a feature that Eureka had not kept.
+    assert study.best().id == {"eureka": 1, "surges": 2}.get(name, facts["best"])
+    builtin = (t.programs[t.step] for t in study.trials() if t.author == "builtin")
     assert not any(map(needs_sandbox, builtin))
 
 

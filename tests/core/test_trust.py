@@ -12,14 +12,13 @@ from support import PRODUCT, churn, feature, study_of
 
 from sem_sandbox import SandboxUnavailable
 from sem_tools import AuthorError, InputError, Problem, ProgramError, SideTable, Workspace
-from sem_tools.authors.authoring import write_program
-from sem_tools.authors.builtin.recipes import program_for
-from sem_tools.authors.builtin.templates import Formula
 from sem_tools.programs.program import Program
+from sem_tools.programs.recipes import program_for
+from sem_tools.programs.templates import Formula
 from sem_tools.progress import Progress
 from sem_tools.sandboxes import SandboxSettings
-from sem_tools.study.verdict import ERROR_BUDGET, alpha_of_look, judge
 from sem_tools.tools import Call, profile_table, query
+from sem_tools.trials.verdict import ERROR_BUDGET, alpha_of_look, judge
 
 pytestmark = pytest.mark.usefixtures("confined")
 
@@ -191,10 +190,10 @@ class TestFailureIsNeverData:
     def test_a_broken_reply_is_an_error_and_is_not_replayed(self, workspace, reply):
         study, model = study_of(workspace, churn(300)), ScriptedModel(script=lambda _: reply)
         with pytest.raises(AuthorError, match="after 5 attempts"):
-            write_program(study, "sem_gen_features", model, Progress())
+            study.write(model, "sem_gen_features")
         assert (len(model.prompts), len(study.trials())) == (5, 1)
         model.script = lambda _: {"source": PRODUCT}
-        assert write_program(study, "sem_gen_features", model, Progress()).error is None
+        assert study.write(model, "sem_gen_features").error is None
 
     def test_a_crash_has_no_score_and_cannot_be_exported(self, workspace):
         study = study_of(workspace, churn())

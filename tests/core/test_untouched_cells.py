@@ -16,7 +16,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sem_tools import InputError, ReadOptions, Workspace
-from sem_tools.study.applying import marked, write_result
+from sem_tools.applying import marked, write_result
 
 STORED = Path(__file__).parents[1] / "stored" / "0.2.0"
 ROWS = 4

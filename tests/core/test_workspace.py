@@ -1,10 +1,13 @@
+import sqlite3
+from contextlib import closing
+
 import pytest
 from sklearn.linear_model import LogisticRegression
 from support import PRODUCT, churn, study_of
 
 from sem_tools import InputError, Problem, Result, Workspace
-from sem_tools.store import FORMAT_VERSION
-from sem_tools.study.verdict import judge
+from sem_tools.storage import FORMAT_VERSION
+from sem_tools.trials.verdict import judge
 
 
 def test_a_study_opens_whole_in_a_new_workspace_object(workspace, confined):
@@ -26,6 +29,7 @@ def test_your_own_estimator_is_asked_for_and_never_replaced(workspace):
 
 
 def test_a_newer_format_is_refused(workspace):
-    workspace.store.write(f"PRAGMA user_version = {FORMAT_VERSION + 1}")
+    with closing(sqlite3.connect(workspace.storage.path)) as db:
+        db.execute(f"PRAGMA user_version = {FORMAT_VERSION + 1}")
     with pytest.raises(InputError, match="upgrade sem-tools"):
         Workspace().study("s0")

@@ -19,7 +19,7 @@ from pydantic import BaseModel
 from scripted import ScriptedModel, claude_says, loopback_api
 from support import churn
 
-from sem_graphs import ALL_TOOLS, anthropic_tools, langchain_tools
+from sem_graphs import all_tools, anthropic_tools, langchain_tools
 from sem_graphs.agents.langchain import LangChainTool
 from sem_tools import Workspace
 from sem_tools.operators import OPERATORS
@@ -148,7 +148,7 @@ def claude(monkeypatch):
 
 def check_requests(requests):
     first, second = requests
-    assert [tool["name"] for tool in first["tools"]] == [tool.name for tool in ALL_TOOLS]
+    assert [tool["name"] for tool in first["tools"]] == [tool.name for tool in all_tools()]
     assert first["tools"][0]["input_schema"]["required"] == ["path"]
     results = second["messages"][-1]["content"]
     check([r["content"] for r in results], [r.get("is_error", False) for r in results])

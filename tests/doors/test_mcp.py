@@ -14,7 +14,6 @@ from sem_cli import main
 from sem_mcp import create_server
 from sem_sandbox import Sandbox, SandboxUnavailable
 from sem_tools import Workspace
-from sem_tools.tables.seals import Seals
 from sem_tools.tokens import count_tokens
 
 pytestmark = pytest.mark.anyio
@@ -105,7 +104,7 @@ async def test_long_work_becomes_a_job_that_survives_a_restart(folder):
         study = await open_study(client, folder / "churn.csv")
         job = (await ok(client, "improve", study=study))["job"]
         first = await finished(client, "job_status", job=job)
-    workspace.store.write("UPDATE jobs SET outcome = NULL")
+    workspace.storage.put_outcome(job, None)
     async with Client(create_server(Workspace())) as client:
         assert await finished(client, "job_status", job=job) == first
 
@@ -190,7 +189,7 @@ async def test_code_and_reports_are_linked_and_cost_no_look(folder):
         ):
             with pytest.raises(MCPError, match=advice):
                 await read(client, uri)
-        assert workspace.store.column("SELECT key FROM looks") == []
+        assert workspace.storage.count_looks(table) == 0
         assert report in (await finished(client, "get_verdict", study=study))["resources"]
         assert "Features for predicting y" in await read(client, report)
     async with Client(create_server(Workspace())) as client:
@@ -210,7 +209,7 @@ async def test_changes_list_unsealed_rows_alone(folder):
     sealed = workspace.study(study).sealed
     rows = np.flatnonzero(frame["town"].isna() & ~sealed)
     assert changes == [[row + 1, "town", None, "Oslo"] for row in rows] and 0 < len(rows) < 20
-    assert (Seals(workspace.store, workspace.table(table)).opened() == ~sealed).all()
+    assert (workspace.tables.seals(workspace.table(table)).opened() == ~sealed).all()
 
 
 async def test_the_log_has_what_the_agent_and_the_chat_model_were_told(folder, capsys):
@@ -261,7 +260,7 @@ async def test_a_call_returns_while_the_database_and_the_study_are_busy(folder, 
         table = (await finished(client, "load_table", path=str(folder / "churn.csv")))["table"]
         study = (await finished(client, "define_problem", table=table))["study"]
         with workspace.study(study).working(None):
-            with workspace.store.transaction():
+            with workspace.storage.transaction():
                 job = (await ok(client, "sem_select", study=study))["job"]
                 assert (await ok(client, "job_status", job=job))["job"] == job
             while not (

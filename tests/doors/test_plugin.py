@@ -11,13 +11,13 @@ from pathlib import Path
 import pytest
 from mcp import Client, StdioServerParameters
 
-from sem_graphs import ALL_TOOLS
+from sem_graphs import all_tools
 
 ROOT = Path(__file__).parents[2]
 MANUAL = (ROOT / "docs/mcp.md").read_text()
 MARKETPLACE = json.loads((ROOT / ".claude-plugin/marketplace.json").read_text())
 PLUGIN = ROOT / MARKETPLACE["plugins"][0]["source"]
-TOOL_NAMES = {*(tool.name for tool in ALL_TOOLS), "job_status"}
+TOOL_NAMES = {*(tool.name for tool in all_tools()), "job_status"}
 
 
 @pytest.fixture

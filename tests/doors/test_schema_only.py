@@ -14,7 +14,7 @@ from support import feature
 
 import sem_tools
 from sem_cli import main
-from sem_graphs import ALL_TOOLS
+from sem_graphs import all_tools
 from sem_mcp import create_server
 from sem_tools import InputError, Problem, Workspace
 from sem_tools.sent import read_log
@@ -113,7 +113,7 @@ async def test_no_tool_shows_a_cell(tmp_path, confined, caplog):
             "df['city'].map(state)", "def fit(df, y):\n    return y.groupby(df['city']).mean()"
         )
         (trial,) = (await call("submit_programs", study=study, programs=[learned]))["trials"]
-        assert trial["status"] in ("scored", "stopped")
+        assert trial["status"] in ("scored", "pruned")
         assert "brief" in await call("optimize", study=study)
         assert "verdict" in await call("get_verdict", study=study)
         assert len((await call("export", study=study, folder=str(tmp_path / "out")))["files"]) == 3
@@ -123,6 +123,7 @@ async def test_no_tool_shows_a_cell(tmp_path, confined, caplog):
         assert "trial" in await call("eureka", study=study, rounds=1, you=[])
         assert "schema-only" in (await call("warn_of_surges", log=table))["error"]
         await call("show_study", study=study)
+        assert (await call("edit_trial", study=study, trial=trial["trial"]))["trials"]
         await call("show_study", study=study, trial=trial["trial"])
 
         study, keys = (await call("define_problem", **problem))["study"], {"city": "city"}
@@ -152,8 +153,8 @@ async def test_no_tool_shows_a_cell(tmp_path, confined, caplog):
         assert "suspicions" not in await call("review", study=study)
         made = await call("apply", study=study, out=str(tmp_path / "new.csv"))
         await call("profile_table", table=made["table"])
-    assert call.called >= {tool.name for tool in ALL_TOOLS}
-    assert leaks([*call.heard, caplog.text, *(e.text for e in read_log(workspace.store))]) == []
+    assert call.called >= {tool.name for tool in all_tools()}
+    assert leaks([*call.heard, caplog.text, *(e.text for e in read_log(workspace.storage))]) == []
     assert "zqxcity" in (tmp_path / "new.csv").read_text()
 
 
@@ -206,7 +207,7 @@ async def test_features_about_a_class_do_not_name_it(tmp_path):
         study = (await call("define_problem", table=table, **settings))["study"]
         assert "To beat" in (await call("sem_gen_features", study=study))["brief"]
         (trial,) = (await call("sem_gen_features", study=study, author="builtin"))["trials"]
-        assert "additive_1_score" in trial["lost_if_shuffled"] and trial["gain"] > 0
+        assert "additive_1_score" in trial["permutation_importance"] and trial["gain"] > 0
         await call("apply", study=study)
     assert leaks(call.heard) == []
 

@@ -60,7 +60,7 @@ def test_it_finds_features_with_no_sandbox_and_exports_them(workspace, tmp_path,
     assert all(a.reward.total == a.reward.metric for a in outcome.history)
     assert outcome.rewards["product_a_b"] > 0.5
     assert past_runs(study)[0].history == outcome.history
-    assert not study.store.column("SELECT key FROM looks")
+    assert not study.storage.count_looks(study.problem.table)
     result = outcome.judge()
     assert result.verdict == "better"
     features = imported(result.export(tmp_path / "out") / "features.py").Features()
@@ -81,7 +81,7 @@ def test_a_loser_of_one_search_can_win_a_stricter_one(workspace):
     frame = frame.assign(y=np.sin(4 * frame["a"] * frame["b"]), c=frame["a"] + frame["c"] / 15)
     study, other = study_of(workspace, frame, folds=3), {**PRODUCT, "columns": ["b", "c"]}
     plan = {"planner": lambda state: {"plan": [PRODUCT, other]}, "rounds": 1}
-    assert study.trial(run_eureka(study, **plan).history[1].trial).status == "stopped"
+    assert study.trial(run_eureka(study, **plan).history[1].trial).status == "pruned"
     stricter = run_eureka(study, only("product", forbidden_columns=["a"]), **plan)
     assert list(stricter.trial.features) == ["product_b_c"]
 

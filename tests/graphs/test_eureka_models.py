@@ -42,7 +42,7 @@ def prefers(words):
 @pytest.fixture
 def study(workspace, monkeypatch):
     # The brief's reference search takes longer than the rest of a test.
-    monkeypatch.setattr("sem_tools.study.brief.builtin_proposal", lambda *_: None)
+    monkeypatch.setattr("sem_tools.operators.GenFeatures.to_beat", lambda *_: None)
     return study_of(workspace, churn(500), folds=2, description="Churn of a phone plan.")
 
 

@@ -14,8 +14,8 @@ from sem_graphs.eureka.packs import Pack, shipped_packs
 from sem_graphs.eureka.profiles import Column, Profile
 from sem_tools import InputError, ProgramError
 from sem_tools.blocks import number
-from sem_tools.programs.runner import Runner, RunningStep, needs_sandbox
-from sem_tools.programs.runtime import Training
+from sem_tools.programs.runner import Runner, StepProxy, needs_sandbox
+from sem_tools.programs.runtime import FitContext
 from sem_tools.tokens import count_tokens
 
 HEAD = "format_version = 1\n"
@@ -38,7 +38,7 @@ def pack_of(constraints=None, slots=None, **template):
 
 
 def computed(program, df):
-    return RunningStep(program, Runner()).fit(df, Training(), {}).train.iloc[:, 0]
+    return StepProxy(program, Runner()).fit(df, FitContext(), {}).train.iloc[:, 0]
 
 
 @pytest.mark.parametrize("name", shipped_packs())

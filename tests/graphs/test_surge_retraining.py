@@ -135,7 +135,7 @@ def test_one_feature_of_a_program_can_be_retired(small, confined):
     for _ in range(2):
         trial, notes = choose_trial(Workspace(), small.study, Search(rounds=0), memory, Progress())
         assert (list(trial.features), notes) == (["sound"], [])
-        memory.programs = [stage.program for stage in small.study.stages(trial.programs)]
+        memory.programs = list(trial.programs.values())
 
 
 @pytest.mark.parametrize(

@@ -15,10 +15,11 @@ from sem_graphs.surges.model import Calibration, SurgeModel
 from sem_graphs.surges.studies import count_look
 from sem_graphs.surges.tools import warn_of_surges
 from sem_tools import InputError, Workspace
+from sem_tools.operators import GenFeatures, Step
 from sem_tools.programs.program import Program
 from sem_tools.progress import Progress
-from sem_tools.study.trial import Trial
 from sem_tools.tools import compact_schema
+from sem_tools.trials.trial import Trial
 
 USAGE = {
     "entity": "customer",
@@ -87,7 +88,11 @@ def test_the_backtest_is_on_the_sealed_periods_alone(quick):
 
 
 def test_each_new_set_of_features_spends_a_look(quick):
-    trials = [Trial(programs={"f": Program(source=f"x = {n}")}) for n in (1, 2, 1)]
+    steps = [
+        Step(name="f", operator=GenFeatures(), program=Program(source=f"x = {n}"))
+        for n in (1, 2, 1)
+    ]
+    trials = [Trial(steps=[step]) for step in steps]
     assert [count_look(quick.study, trial) for trial in trials] == [1, 2, 1]
 
 

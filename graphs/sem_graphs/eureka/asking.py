@@ -4,13 +4,14 @@ from typing import TYPE_CHECKING, Any, Final, Literal, TypeAlias
 
 from langgraph.types import interrupt
 
-from sem_tools.authors.conversation import Answer, BrokenReply, consult, model_name
+from sem_tools.authors.conversation import Answer, consult, model_name
+from sem_tools.authors.repair import usable_reply
 from sem_tools.errors import InputError, parse_arguments
 
 if TYPE_CHECKING:
     from langchain_core.language_models import BaseChatModel
 
-    from sem_tools.study.records import Records
+    from sem_tools.trials.records import Records
 
 AGENT: Final = "agent"
 ATTEMPTS = 3
@@ -34,12 +35,11 @@ def ask(
     """A chat model's broken reply is asked for again, and then raised as `BrokenReply`."""
     if isinstance(model, str):
         return ask_caller(node, context, question, shape)
-    for attempt in range(ATTEMPTS):
-        try:
-            return consult(model, records, context, question, shape, (occasion, attempt))
-        except BrokenReply as error:
-            problem = error
-    raise BrokenReply(f"The {node} gave no usable reply in {ATTEMPTS} attempts. {problem}")
+    return usable_reply(
+        lambda attempt: consult(model, records, context, question, shape, (occasion, attempt)),
+        ATTEMPTS,
+        node,
+    )
 
 
 def ask_caller(node: str, context: str, question: str, shape: type[Answer], **more: Any) -> Answer:

@@ -2,22 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from sem_graphs.eureka.compiling import checked, compile_item
 from sem_graphs.eureka.enforcing import check_reads
 from sem_graphs.eureka.history import Attempt
-from sem_graphs.eureka.lineage import STEP, next_operator
+from sem_graphs.eureka.lineage import ORIGIN, next_step
 from sem_graphs.eureka.profiles import Profile
 from sem_graphs.eureka.state import Run
 from sem_tools.errors import ProgramError
+from sem_tools.evaluation.intervals import SEARCH_ALPHA
+from sem_tools.evaluation.pruning import CAREFUL, Pruner
+from sem_tools.operators import GenFeatures
 from sem_tools.programs.program import Program
 from sem_tools.progress import Progress
-from sem_tools.scoring.intervals import SEARCH_ALPHA, Score
-from sem_tools.study.study import Submission
-from sem_tools.study.trial import Trial
+from sem_tools.trials.trial import Trial
 
 if TYPE_CHECKING:
     from sem_tools.study.study import Study
@@ -59,7 +60,7 @@ class Bench:
                 try:
                     runnable.append((attempt, self._program(attempt)))
                 except ProgramError as error:
-                    attempt.error = error.without_values if self.study.schema_only else str(error)
+                    attempt.error = self.study.disclosure.failure(error)
         trials = self._tell([program for _, program in runnable], self.parent)
         for (attempt, program), trial in zip(runnable, trials, strict=True):
             attempt.trial, attempt.error = trial.id, trial.error
@@ -70,25 +71,26 @@ class Bench:
 
     def keep(self, attempts: Sequence[Attempt]) -> Trial:
         """Keep the best that passes; the others that looked good must pass again on top of it."""
+        pruner: Pruner | None
         current, room, retired = self.parent, self.run.room, set(self.run.retire)
-        entrants = [
+        candidates = [
             (attempt, self.study.trial(attempt.trial))
             for attempt in attempts
             if attempt.trial and attempt.gain and not retired & set(attempt.features)
         ]
-        skip = 0
-        while entrants := [(a, t) for a, t in entrants if t.score and len(a.features) <= room]:
-            promising = [(a, t) for a, t in entrants if _least_gain(t, current, RETRY_ALPHA) > 0]
-            if passing := [pair for pair in entrants if self._passes(*pair, current)]:
+        while candidates := [(a, t) for a, t in candidates if t.score and len(a.features) <= room]:
+            promising = [(a, t) for a, t in candidates if _least_gain(t, current, RETRY_ALPHA) > 0]
+            if passing := [pair for pair in candidates if self._passes(*pair, current)]:
                 winner, trial = max(passing, key=lambda pair: pair[1].value)
                 winner.kept, winner.features = True, _added(trial, current)
-                current, room, skip = trial, room - len(winner.features), 0
+                current, room, pruner = trial, room - len(winner.features), CAREFUL
+                self.study.accept([trial.id])
                 again = [a for a, _ in promising if a is not winner and len(a.features) <= room]
             else:
-                # One that lost a race to a candidate which was not kept gets a race of its own.
-                again, skip = [a for a, t in promising if t.status == "stopped"], skip + 1
-            trials = self._tell([self._programs[a.trial or 0] for a in again], current, skip)
-            entrants = list(zip(again, trials, strict=True))
+                # One that lost a race to a candidate which was not kept is scored in full.
+                again, pruner = [a for a, t in promising if t.status == "pruned"], None
+            trials = self._tell([self._programs[a.trial or 0] for a in again], current, pruner)
+            candidates = list(zip(again, trials, strict=True))
         return current
 
     def _program(self, attempt: Attempt) -> Program:
@@ -100,12 +102,28 @@ class Bench:
             raise ProgramError(f"No feature may be built on {closed[0]!r} here.")
         return program
 
-    def _tell(self, programs: Sequence[Program], parent: Trial, skip: int = 0) -> list[Trial]:
+    def _tell(
+        self, programs: Sequence[Program], parent: Trial, pruner: Pruner | None = CAREFUL
+    ) -> list[Trial]:
+        """Each is rejected until it passes, so that no default can choose it."""
         if not programs:
             return []
-        name = next_operator(self.study, parent, skip)
-        submissions = [Submission(program, name, parent, STEP) for program in programs]
-        return self.study.tell_all(submissions, self.author, self.progress, rival=parent)
+        settings: dict[str, Any] = {
+            "step": next_step(parent),
+            "origin": ORIGIN,
+            "incumbent": parent.id,
+        }
+        trials = self.study.tell(
+            programs,
+            GenFeatures(),
+            parent.id,
+            self.author,
+            self.progress,
+            pruner=pruner,
+            **settings,
+        )
+        self.study.reject(trial.id for trial in trials)
+        return trials
 
     def _passes(self, attempt: Attempt, trial: Trial, parent: Trial) -> bool:
         """It clearly helps, and the folds that had no part in choosing it bear that out."""
@@ -126,11 +144,7 @@ def _least_gain(trial: Trial, parent: Trial, alpha: float, skipped: Sequence[int
     """The low end of the paired interval, on the folds that ran and are not `skipped`."""
     assert trial.score and parent.score
     folds = [fold for fold in range(len(trial.score.folds)) if fold not in skipped]
-    own, other = (
-        Score(folds=[s.folds[f] for f in folds], replicates=[s.replicates[f] for f in folds])
-        for s in (trial.score, parent.score)
-    )
-    return own.gain_over(other, alpha).low
+    return trial.score.on(folds).gain_over(parent.score.on(folds), alpha).low
 
 
 def _is_large(study: "Study") -> bool:

@@ -10,13 +10,13 @@ from sem_graphs.eureka.compiling import check_columns
 from sem_graphs.eureka.packs import Pack
 from sem_tools.errors import ProgramError
 from sem_tools.programs.program import Program
-from sem_tools.programs.runner import Fitted, RunningStep, needs_sandbox
+from sem_tools.programs.runner import Fitted, StepProxy, needs_sandbox
 from sem_tools.programs.runtime import with_columns
 from sem_tools.tables.columns import differing, listed
 
 if TYPE_CHECKING:
     from sem_tools.study.study import Study
-    from sem_tools.study.trial import Trial
+    from sem_tools.trials.trial import Trial
 
 
 def check_reads(
@@ -31,8 +31,8 @@ def check_reads(
         return list(planned)
     program.check_form()
     study.open_training_rows()
-    stages = [s for s in study.stages(parent.programs) if s.operator.returns == "columns"]
-    df = study.evaluator.stages.part(stages, 0).train
+    steps = [s for s in parent.steps if s.operator.returns == "columns"]
+    df = study.evaluator.transformer.after(steps, 0).train
     spelled = _spelled(program)
     names = [name for name in df if name in spelled] or list(planned)
     check_columns(names, pack)
@@ -74,7 +74,7 @@ def _spelled(program: Program) -> set[str]:
 
 
 def _fitted(study: "Study", program: Program, df: pd.DataFrame) -> Fitted:
-    step = RunningStep(program, study.runner, study.data.clocks)
+    step = StepProxy(program, study.runner, study.data.time_columns)
     if step.has_prepare:
         df = with_columns(df, step.prepare([df])[0])
     training = study.data.training(study.evaluator.folds[0].train)

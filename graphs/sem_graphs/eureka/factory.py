@@ -1,5 +1,6 @@
 """The factory node (Algorithm 1): code for each planned feature, repairs, and what to keep."""
 
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
 
@@ -13,13 +14,16 @@ from sem_graphs.eureka.node import Node
 from sem_graphs.eureka.planner import current_trial, usable_profile
 from sem_graphs.eureka.state import NO_MODEL, Run, as_json
 from sem_tools.authors.conversation import BrokenReply
+from sem_tools.authors.repair import Draft, caught, repair_loop
 from sem_tools.progress import Progress
-from sem_tools.study.trial import BUILT_IN
+from sem_tools.trials.trial import BUILT_IN
 
 if TYPE_CHECKING:
     from sem_tools.study.study import Study
 
 MAX_REPAIRS = 2
+
+Drafts = Sequence[Draft[Attempt, Attempt]]
 
 
 class Coded(BaseModel, extra="forbid"):
@@ -41,11 +45,20 @@ class Factory(Node):
             bench = Bench(study, run, parent, usable_profile(study, parent, run), author, progress)
         attempts = [bench.admitted(place) for place in range(len(run.plan))]
         rules = [a for a in attempts if a.item.rule and a.error is None] if self.model else []
-        self._write([attempt for attempt in rules if not attempt.item.code], bench)
-        bench.score([attempt for attempt in attempts if attempt.error is None])
-        for repair in range(1, MAX_REPAIRS + 1):
-            if broken := [attempt for attempt in rules if attempt.error and attempt.item.code]:
-                bench.score(self._write(broken, bench, repair))
+        drafts: Drafts = [Draft(attempt) for attempt in attempts if attempt.error is None]
+
+        def write(some: Drafts, repair: int) -> list[Attempt | BrokenReply]:
+            open_ = [d.task for d in some if d.task in rules and (repair or not d.task.item.code)]
+            replies = dict(zip(map(id, open_), self._write(open_, bench, repair), strict=True))
+            return [replies.get(id(draft.task), draft.task) for draft in some]
+
+        def score(some: Drafts) -> list[str | None]:
+            bench.score([draft.task for draft in some])
+            return [
+                d.task.error if d.task in rules else None for d in some
+            ]  # No model mends a template.
+
+        repair_loop(drafts, write, score, 1 + MAX_REPAIRS)
         trial = bench.keep(attempts)
         kept = ", ".join(attempt.label for attempt in attempts if attempt.kept)
         progress.say(f"Round {run.rounds_done + 1}: kept {kept or 'nothing'}")
@@ -55,13 +68,16 @@ class Factory(Node):
             "history": as_json([*run.history, *attempts]),
         }
 
-    def _write(self, attempts: list[Attempt], bench: Bench, repair: int = 0) -> list[Attempt]:
-        """Give each attempt new code, and return those that got some."""
+    def _write(
+        self, attempts: list[Attempt], bench: Bench, repair: int
+    ) -> list[Attempt | BrokenReply]:
+        """Give each attempt new code."""
         if not attempts:
             return []
         bench.progress.say(f"{'Repairing' if repair else 'Coding'} {len(attempts)} feature(s)")
-        written = []
+        written: list[Attempt | BrokenReply] = []
         for attempt, reply in zip(attempts, self._replies(attempts, bench, repair), strict=True):
+            written.append(reply if isinstance(reply, BrokenReply) else attempt)
             if isinstance(reply, BrokenReply):
                 attempt.error = attempt.error or str(reply)
                 continue
@@ -69,7 +85,6 @@ class Factory(Node):
             if not attempt.item.why:  # The plan left the idea to the factory.
                 changes |= {"why": reply.why, "rule": reply.rule or str(attempt.item.rule)}
             attempt.item, attempt.error = attempt.item.model_copy(update=changes), None
-            written.append(attempt)
         return written
 
     def _replies(
@@ -82,19 +97,15 @@ class Factory(Node):
         )
 
         def asked(some: list[Attempt], shape: Any) -> Any:
-            question = prompts.code_question([a.item for a in some], [a.error for a in some], own)
+            question = prompts.code_question(
+                [a.item for a in some], [a.error if a.item.code else None for a in some], own
+            )
             question += prompts.tried(run, room)
             occasion = (run.rounds_done, repair)
             return ask(self.model, study.records, "factory", context, question, shape, occasion)
-
-        def one(attempt: Attempt) -> Coded | BrokenReply:
-            try:
-                return asked([attempt], Coded)
-            except BrokenReply as error:
-                return error
 
         if own:
             exactly = Field(min_length=len(attempts), max_length=len(attempts))
             return asked(attempts, create_model("Programs", items=(list[Coded], exactly))).items
         with ThreadPoolExecutor(len(attempts)) as pool:
-            return list(pool.map(one, attempts))
+            return list(pool.map(lambda one: caught(lambda: asked([one], Coded)), attempts))

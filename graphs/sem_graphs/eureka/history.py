@@ -14,9 +14,8 @@ from sem_graphs.eureka.packs import Pack
 from sem_graphs.eureka.plans import PlanItem
 from sem_graphs.eureka.profiles import Profile
 from sem_graphs.eureka.rewards import NEUTRAL, Reward
-from sem_tools.scoring.intervals import Gain
+from sem_tools.evaluation.intervals import Gain
 from sem_tools.tables.profile import quoted
-from sem_tools.wording import signed
 
 if TYPE_CHECKING:
     from sem_tools.study.study import Study
@@ -44,7 +43,7 @@ class Attempt(BaseModel):
         if self.gain is None:
             return f"{label} failed: {quoted(self.error, 160)}"
         gain = self.gain
-        text = f"{label}: gain {signed(gain.value)} ({signed(gain.low)} to {signed(gain.high)})"
+        text = f"{label}: gain {gain}"
         text += f", reward {self.reward.total:.2f}" if self.reward else ""
         if self.kept:
             return f"{text}, kept as {quoted(', '.join(self.features), 100)}"
@@ -63,9 +62,7 @@ class PastRun(BaseModel):
 
 def past_runs(study: "Study") -> list[PastRun]:
     """The study's finished searches, oldest first."""
-    query = "SELECT record FROM facts WHERE study = ? AND name LIKE ? ORDER BY rowid"
-    stored = study.store.column(query, study.id, f"{RUN_FACT}%")
-    return list(map(PastRun.model_validate_json, stored))
+    return list(map(PastRun.model_validate, study.records.recall_all(RUN_FACT)))
 
 
 def mean_rewards(history: Sequence[Attempt]) -> dict[str, float]:

@@ -11,7 +11,7 @@ from sem_tools.tables.columns import kind_of
 
 if TYPE_CHECKING:
     from sem_tools.study.study import Study
-    from sem_tools.study.trial import Trial
+    from sem_tools.trials.trial import Trial
 
 BINS = 10
 MAX_ROWS = 10_000
@@ -37,7 +37,7 @@ def indicators_of(study: "Study", trial: "Trial", parent: "Trial") -> Indicators
     """For the columns that `trial` adds to `parent`. Several add up, or else are averaged."""
     assert trial.score and parent.score
     evaluator, folds = study.evaluator, range(len(trial.score.folds))
-    parts = [evaluator.stages.part(study.stages(trial.programs), fold) for fold in folds]
+    parts = [evaluator.transformer.after(trial.steps, fold) for fold in folds]
     rows = np.concatenate([evaluator.folds[fold].valid for fold in folds])
     every = slice(None, None, -(-len(rows) // MAX_ROWS))
     df, rows = pd.concat([part.valid for part in parts], ignore_index=True)[every], rows[every]
@@ -61,13 +61,12 @@ def indicators_of(study: "Study", trial: "Trial", parent: "Trial") -> Indicators
         )
 
     ks, information, stability, redundancy = np.mean([measured(df[n]) for n in added], axis=0)
-    lost = trial.diagnostics.contributions if trial.diagnostics else {}
     return Indicators(
         gain=trial.score.gain_over(parent.score).value,
         ks=ks,
         information=information,
         stability=stability,
-        importance=sum(lost.get(name, 0.0) for name in added),
+        importance=sum(trial.permutation_importance.get(name, 0.0) for name in added),
         redundancy=redundancy,
     )
 

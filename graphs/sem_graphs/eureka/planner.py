@@ -22,7 +22,7 @@ from sem_tools.workspace import Workspace
 
 if TYPE_CHECKING:
     from sem_tools.study.study import Study
-    from sem_tools.study.trial import Trial
+    from sem_tools.trials.trial import Trial
 
 TRAINED_MARK = "sem_tools_planner.json"
 WINDOWS_PER_ITEM = 3

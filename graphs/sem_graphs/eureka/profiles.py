@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict
 
 if TYPE_CHECKING:
     from sem_tools.study.study import Study
-    from sem_tools.study.trial import Trial
+    from sem_tools.trials.trial import Trial
 
 PROFILED_ROWS = 20_000
 SHORTEST_SHARED_WORD = 3
@@ -24,7 +24,7 @@ class Column(BaseModel):
     levels: int
     note: str = ""
     source: str = "table"
-    """`table`, or the operator that made the column."""
+    """`table`, or the step that made the column."""
     strength: float = 0.0
     """The share of the target's variance that the column explains alone."""
 
@@ -77,22 +77,22 @@ def profile_of(study: "Study", parent: "Trial | None" = None) -> Profile:
     import numpy as np
 
     from sem_graphs.eureka.indicators import explained_share, target_columns
-    from sem_tools.authors.builtin.families import SCORED_CLASSES, class_labels
+    from sem_tools.features.families import SCORED_CLASSES, class_labels
     from sem_tools.tables.columns import kind_of
 
     problem, evaluator, task = study.problem, study.evaluator, study.data.goal.target.task
-    stages = study.stages(parent.programs if parent else {})
-    stages = [stage for stage in stages if stage.operator.returns == "columns"]
-    names = {id(program): name for name, program in (parent.programs if parent else {}).items()}
+    steps = [
+        step for step in (parent.steps if parent else ()) if step.operator.returns == "columns"
+    ]
     sources: dict[str, str] = {}
-    for count, stage in enumerate(stages, start=1):
-        made = evaluator.stages.part(stages[:count], 0).reasons
-        sources = {name: sources.get(name, names[id(stage.program)]) for name in made}
+    for count, step in enumerate(steps, start=1):
+        made = evaluator.transformer.after(steps[:count], 0).reasons
+        sources = {name: sources.get(name, step.name) for name in made}
     last = len(evaluator.folds) - 1  # With a time split, the last fold spans every period.
-    part, fold = evaluator.stages.part(stages, last), evaluator.folds[last]
+    part, fold = evaluator.transformer.after(steps, last), evaluator.folds[last]
     every = slice(None, None, -(-(len(fold.train) + len(fold.valid)) // PROFILED_ROWS))
     df, goals = part.rows()[every], target_columns(study, np.r_[fold.train, fold.valid][every])
-    unusable = {*study.data.setup.hidden, *study.giveaways()}
+    unusable = {*study.data.setup.hidden, *study.leaky_columns()}
     columns = [
         Column(
             name=name,

@@ -4,17 +4,18 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from sem_graphs.eureka.filling import suited
-from sem_graphs.eureka.lineage import next_operator
+from sem_graphs.eureka.lineage import next_step
 from sem_graphs.eureka.packs import Pack, PackTemplate
 from sem_graphs.eureka.plans import PlanItem
 from sem_graphs.eureka.profiles import Profile
 from sem_graphs.eureka.state import Run
+from sem_tools.operators import GenFeatures
 from sem_tools.progress import Progress
 from sem_tools.tables.profile import quoted, within
 
 if TYPE_CHECKING:
     from sem_tools.study.study import Study
-    from sem_tools.study.trial import Trial
+    from sem_tools.trials.trial import Trial
 
 # In characters. A calling agent's whole brief has 4,000 tokens; a chat model gets more room.
 HEURISTICS, TEMPLATES, BUCKETS, HISTORY = 750, 950, 450, 1500
@@ -38,7 +39,7 @@ def context(
         "Templates:" * bool(pack.allowed),
         *within(fitting, TEMPLATES * room),
     ]
-    brief = study.ask(next_operator(study, parent), parent.id, progress, remember=False)
+    brief = study.ask(GenFeatures(), parent.id, progress, remember=False, step=next_step(parent))
     return "\n".join(filter(None, lines)) + f"\n\n{brief.prefix}"
 
 

@@ -15,7 +15,7 @@ from sem_tools.authors.conversation import BrokenReply
 from sem_tools.tables.profile import quoted, within
 
 if TYPE_CHECKING:
-    from sem_tools.study.records import Records
+    from sem_tools.trials.records import Records
 
 CRITERIA = (
     "Rank these candidate features by three criteria: how complete the reasoning is, how sound its "

@@ -9,13 +9,14 @@ from pydantic import BaseModel
 from sem_graphs.eureka.compiling import compile_item
 from sem_graphs.eureka.enforcing import check_reads
 from sem_graphs.eureka.indicators import Indicators, indicators_of
-from sem_graphs.eureka.lineage import next_operator
+from sem_graphs.eureka.lineage import ORIGIN
 from sem_graphs.eureka.packs import Pack
 from sem_graphs.eureka.plans import PlanItem
 from sem_graphs.eureka.profiles import Profile
-from sem_tools.scoring.diagnostics import diagnose
-from sem_tools.scoring.evaluator import total
-from sem_tools.study.trial import BASELINE, Trial
+from sem_tools.evaluation.diagnostics import diagnose
+from sem_tools.evaluation.evaluator import total
+from sem_tools.operators import GenFeatures, Step
+from sem_tools.trials.trial import BASELINE, Trial
 
 if TYPE_CHECKING:
     from sem_tools.study.study import Study
@@ -84,9 +85,9 @@ def measure(study: "Study", item: PlanItem, pack: Pack, profile: Profile) -> Ind
     `profile` is `profile_of(study)`. Raises `ProgramError` if the item does not run.
     """
     program, baseline = compile_item(item, pack, profile), study.trial(BASELINE)
-    name = next_operator(study, baseline)
+    steps = [Step(name=ORIGIN, operator=GenFeatures(), program=program)]
     check_reads(study, program, baseline, pack, item.columns)
-    results = study.evaluator.run_all(study.stages({name: program}))
+    results = study.evaluator.run_all(steps)
     explained = diagnose(study.evaluator, results)
-    trial = Trial(programs={name: program}, score=total(results), diagnostics=explained)
+    trial = Trial(steps=steps, score=total(results), diagnostics=explained)
     return indicators_of(study, trial, baseline)

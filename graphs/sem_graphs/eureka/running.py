@@ -21,10 +21,9 @@ from sem_tools.errors import InputError, parse_arguments
 from sem_tools.export.result import Result
 from sem_tools.notebook import card
 from sem_tools.progress import Progress
-from sem_tools.store import explaining_faults
+from sem_tools.storage import explaining_faults
 from sem_tools.study.study import Study
-from sem_tools.study.trial import Trial
-from sem_tools.study.verdict import judge
+from sem_tools.trials.trial import Trial
 from sem_tools.wording import signed
 
 CHECKPOINTS = "eureka-1.sqlite"
@@ -52,7 +51,7 @@ class Outcome:
 
     def judge(self, progress: Progress | None = None) -> Result:
         """The verdict on the kept features. It spends one look at the sealed rows."""
-        return Result(self.study, self.trial, judge(self.study, self.trial, progress))
+        return self.study.judge(self.trial, progress)
 
     def __repr__(self) -> str:
         return "\n".join([self._title(), *(attempt.line() for attempt in self.kept), *self.notes])
@@ -103,7 +102,7 @@ def run_eureka(
     thread = digest({**inputs, "rounds": None}, list(map(_identity, parts.values())))
     reporter = progress if isinstance(progress, Progress) else Progress(progress)
     config: Any = {"configurable": {"thread_id": thread, "progress": reporter}}
-    path = study.store.path.with_name(CHECKPOINTS)
+    path = study.storage.path.with_name(CHECKPOINTS)
     with explaining_faults(path), SqliteSaver.from_conn_string(str(path)) as saver:
         models = {node: named.get(p, p) if isinstance(p, str) else p for node, p in parts.items()}
         graph = build_graph(study, checkpointer=saver, **models)

@@ -15,21 +15,21 @@ from sem_graphs.eureka.indicators import bins_of
 from sem_graphs.eureka.plans import PlanItem
 from sem_graphs.eureka.profiles import Profile
 from sem_graphs.eureka.state import Run
-from sem_tools.authors.builtin.expressions import Expression
-from sem_tools.authors.builtin.families import SCORED_CLASSES
-from sem_tools.authors.builtin.screening import Screen
-from sem_tools.authors.builtin.templates import Labelled, TargetMean, Template
-from sem_tools.authors.builtin.values import Values
 from sem_tools.blocks import number
 from sem_tools.errors import ProgramError
-from sem_tools.parallel import side_by_side
-from sem_tools.programs.runner import RunningStep
-from sem_tools.programs.runtime import Training
-from sem_tools.scoring.diagnostics import residuals
+from sem_tools.evaluation.diagnostics import residuals
+from sem_tools.features.families import SCORED_CLASSES
+from sem_tools.features.screening import Screen
+from sem_tools.features.values import Values
+from sem_tools.parallel import parallel_map
+from sem_tools.programs.expressions import Expression
+from sem_tools.programs.runner import StepProxy
+from sem_tools.programs.runtime import FitContext
+from sem_tools.programs.templates import Labelled, TargetMean, Template
 
 if TYPE_CHECKING:
     from sem_tools.study.study import Study
-    from sem_tools.study.trial import Trial
+    from sem_tools.trials.trial import Trial
 
 FILLINGS, CODE_FILLINGS = 200, 20
 SEATS_PER_TEMPLATE = 2
@@ -101,9 +101,9 @@ def _errors(
     study: "Study", parent: "Trial", folds: Sequence[int]
 ) -> tuple[pd.DataFrame, np.ndarray]:
     """Those folds' validation rows, and for each the truth less the prediction."""
-    evaluator, stages = study.evaluator, study.stages(parent.programs)
-    results = side_by_side(lambda fold: evaluator.run(stages, fold), folds)
-    _, errors = residuals(study.evaluator_for([evaluator.folds[fold] for fold in folds]), results)
+    evaluator = study.evaluator
+    results = parallel_map(lambda fold: evaluator.run(parent.steps, fold), folds)
+    _, errors = residuals(evaluator.on([evaluator.folds[fold] for fold in folds]), results)
     df = pd.concat([result.part.valid for result in results], ignore_index=True)
     every = slice(None, None, -(-len(df) // MAX_ROWS))
     return df[every].reset_index(drop=True), errors[every, :SCORED_CLASSES]
@@ -118,8 +118,8 @@ class _Values(Values):
     def run_code(self, recipes: list[Template], study: "Study", profile: Profile) -> bool:
         """One call to the sandbox computes all of a template's fillings."""
         with suppress(ProgramError):
-            step = RunningStep(program_of(recipes, profile), study.runner)
-            columns = step.fit(self.X, Training(), {}, keep_state=False).train
+            step = StepProxy(program_of(recipes, profile), study.runner)
+            columns = step.fit(self.X, FitContext(), {}, keep_state=False).train
             self._coded |= {r: bins_of(columns[n]) for r, n in zip(recipes, columns, strict=True)}
         return recipes[0] in self._coded
 
@@ -136,5 +136,5 @@ class _Screen(Screen):
         super().__init__(values, np.arange(len(errors)), errors, [None] * errors.shape[1])
         self._weights = weights
 
-    def _merit(self, candidate: Template) -> float:
-        return super()._merit(candidate) * self._weights[candidate]
+    def _priority(self, candidate: Template) -> float:
+        return super()._priority(candidate) * self._weights[candidate]

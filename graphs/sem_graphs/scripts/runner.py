@@ -16,11 +16,11 @@ import pandas as pd
 
 from sem_sandbox import Sandbox, SandboxError, SandboxUnavailable, declared_needs
 from sem_tools.errors import InputError, ProgramError, SemToolsError, parse_arguments
+from sem_tools.estimators.authored import Authored
 from sem_tools.export.module import render_module
 from sem_tools.operators import OPERATORS
 from sem_tools.programs.program import Program
 from sem_tools.progress import Progress
-from sem_tools.steps.authored import Authored
 from sem_tools.tables.columns import listed
 from sem_tools.workspace import Workspace
 
@@ -104,7 +104,7 @@ class ScriptRunner:
                 case {"request": request} if written_so_far < MAX_PROGRAMS:
                     module, replay = self._written(request)
                     (program,) = replay.programs
-                    modules[module] = render_module({"program": program}, replay.setup, [], [])
+                    modules[module] = render_module({"program": program}, replay.setup, [])
                     models.update(declared_needs(program.source).models)
         raise ProgramError(
             f"A script may have {MAX_PROGRAMS} programs written. Use fewer operators, and give "

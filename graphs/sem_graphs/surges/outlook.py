@@ -19,8 +19,8 @@ from sem_graphs.surges.sentences import backtest_sentences, review_sentences, ru
 from sem_tools.errors import InputError
 from sem_tools.export.result import output_folder, write_files
 from sem_tools.study.study import Study
-from sem_tools.study.trial import Trial
 from sem_tools.tables.writing import write_table
+from sem_tools.trials.trial import Trial
 from sem_tools.wording import plain
 
 BACKTEST_FORMAT = 1

@@ -12,8 +12,8 @@ from sem_graphs.surges.memory import Answer, Lessons, Memory
 from sem_graphs.surges.model import SurgeModel
 from sem_graphs.surges.rolling import Inputs, roll, split_at
 from sem_graphs.surges.rows import LABEL, Rows
+from sem_tools.evaluation.intervals import Gain
 from sem_tools.progress import Progress
-from sem_tools.scoring.intervals import Gain
 
 WEIGHTS = {"happened": 0.6, "acted": 0.4}
 MIN_SURGES_TO_RETIRE = 10

@@ -13,7 +13,7 @@ from sem_graphs.surges.rows import CUT_OFF, ENTITY, LABEL, Rows
 from sem_tools.errors import ProgramError
 from sem_tools.programs.transformer import ProgramTransformer
 from sem_tools.progress import Progress
-from sem_tools.study.study import MAX_SEARCH_ROWS
+from sem_tools.trials.state import MAX_SEARCH_ROWS
 
 WARM_UP_STEPS, JUDGED_STEPS = 4, 8
 

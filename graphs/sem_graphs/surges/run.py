@@ -22,13 +22,12 @@ from sem_graphs.surges.search import choose_trial, pack_of
 from sem_graphs.surges.studies import count_look, unseen_rows
 from sem_graphs.surges.usage import Search
 from sem_tools.errors import InputError
+from sem_tools.evaluation.intervals import SEARCH_ALPHA
 from sem_tools.progress import Progress
-from sem_tools.scoring.intervals import SEARCH_ALPHA
 from sem_tools.study.study import Study
-from sem_tools.study.trial import BASELINE, Trial
-from sem_tools.study.verdict import alpha_of_look
 from sem_tools.tables.options import ReadOptions
-from sem_tools.tables.seals import Seals
+from sem_tools.trials.trial import BASELINE, Trial
+from sem_tools.trials.verdict import alpha_of_look
 from sem_tools.workspace import Workspace
 
 
@@ -62,7 +61,11 @@ class Run:
                 name: rolling.roll(rows, way, origins, progress) for name, way in inputs.items()
             }
             test = self._backtest(trial, {name: f.probabilities for name, f in made.items()})
-        if trial.programs and not trial.step and Seals(study.store, rows.log.table).opened().any():
+        if (
+            trial.programs
+            and not trial.origin
+            and self.workspace.tables.seals(rows.log.table).opened().any()
+        ):
             notes.append(
                 "An author has looked at rows of the raw log, from the backtest's periods too. "
                 "If that shaped a feature, its gain is overstated."
@@ -112,7 +115,7 @@ class Run:
             warned=warned,
             searched_until=searched_until,
             unchecked_from=unchecked_from,
-            programs=[stage.program for stage in self.study.stages(trial.programs)],
+            programs=list(trial.programs.values()),
             features=trial.features,
             lessons=earlier.lessons if earlier else Lessons(),
         )

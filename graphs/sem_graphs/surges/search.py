@@ -1,14 +1,15 @@
 """Chooses a study's features: the last run's, then Eureka's, then any better that an author added."""
 
 from sem_graphs.eureka import run_eureka
-from sem_graphs.eureka.lineage import next_operator
+from sem_graphs.eureka.lineage import next_step
 from sem_graphs.eureka.packs import shipped_packs
 from sem_graphs.surges.memory import Lessons, Memory
 from sem_graphs.surges.usage import Search
+from sem_tools.operators import GenFeatures
 from sem_tools.programs.program import Program
 from sem_tools.progress import Progress
-from sem_tools.study.study import Study, Submission
-from sem_tools.study.trial import BASELINE, Trial
+from sem_tools.study.study import Study
+from sem_tools.trials.trial import BASELINE, Trial
 from sem_tools.workspace import Workspace
 
 CARRIED = "carried"
@@ -41,7 +42,7 @@ def choose_trial(
     added = [
         trial
         for trial in study.trials()[1:]
-        if trial.step is None and trial.score and not set(lessons.retired) & set(trial.features)
+        if trial.origin is None and trial.score and not set(lessons.retired) & set(trial.features)
     ]
     best = max([kept, *added], key=lambda trial: trial.value)
     if added and best not in added:
@@ -60,12 +61,21 @@ def _carry(study: Study, earlier: Memory, progress: Progress) -> tuple[Trial, li
         if (names or set(program.literal("DROP") or [None])) <= retired:
             continue
         # A program that also makes sound features stays, and a second one drops the others.
-        dropping = [Program(source=DROPPING.format(sorted(names & retired)))] * bool(
-            names & retired
+        dropping = (
+            [Program(source=DROPPING.format(sorted(names & retired)))] if names & retired else []
         )
-        for step in (program, *dropping):
-            submission = Submission(step, next_operator(study, trial), trial, CARRIED)
-            (told,) = study.tell_all([submission], CARRIED, progress, False, rival=Trial())
+        for source in (program, *dropping):
+            step = next_step(trial, CARRIED)
+            (told,) = study.tell(
+                [source],
+                GenFeatures(),
+                trial.id,
+                CARRIED,
+                progress,
+                step=step,
+                origin=CARRIED,
+                pruner=None,
+            )
             if told.error:
                 notes.append(f"An earlier program no longer runs, and is left out: {told.error}")
                 break

@@ -8,12 +8,12 @@ from sem_graphs.surges.rows import CUT_OFF, ENTITY, LABEL, Rows
 from sem_graphs.surges.sentences import rule_sentence
 from sem_tools.digests import digest
 from sem_tools.errors import InputError
+from sem_tools.evaluation.dataset import MIN_MOMENTS
 from sem_tools.problem import Problem
-from sem_tools.scoring.dataset import MIN_MOMENTS
 from sem_tools.study.study import Study
-from sem_tools.study.trial import Trial
 from sem_tools.tables.seals import SEALED_ONE_IN
 from sem_tools.tables.splits import Splitter
+from sem_tools.trials.trial import Trial
 from sem_tools.workspace import Workspace
 
 MOST_FOLDS = 4
@@ -72,10 +72,7 @@ def unseen_rows(rows: Rows, study: Study) -> np.ndarray:
 def count_look(study: Study, trial: Trial) -> int:
     """Which look at the sealed rows this trial's backtest is. Verdicts share the count."""
     root = study.data.table.record.root
-    key = digest("backtest", sorted(trial.key))
-    with study.store.transaction() as db:
-        query = "SELECT count(json_extract(record, '$.look')) FROM looks WHERE root = ?"
-        record = json.dumps({"look": db.execute(query, [root]).fetchone()[0] + 1})
-        db.execute("INSERT OR IGNORE INTO looks VALUES (?, ?, ?)", [root, key, record])
-    query = "SELECT json_extract(record, '$.look') FROM looks WHERE root = ? AND key = ?"
-    return study.store.first(query, root, key)
+    key = digest("backtest", sorted((step.name, step.program.digest) for step in trial.steps))
+    with (storage := study.storage).transaction():
+        storage.add_look(root, key, json.dumps({"look": storage.count_looks(root) + 1}))
+    return json.loads(storage.look(root, key) or "")["look"]

@@ -70,7 +70,7 @@ def warn_of_surges(
     from sem_graphs.surges.outlook import free_folder
 
     workspace = given.pop("call").workspace
-    workspace.refuse_values("A list of warnings")
+    workspace.disclosure.refuse("A list of warnings")
     folder = free_folder(workspace.resolve(given.pop("out", None) or free_folder(None)))
     if previous and (fixed := set(given) - {"log", "previous", "feedback", "until", "trial"}):
         raise InputError(

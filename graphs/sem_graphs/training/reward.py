@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from sem_graphs.eureka.ranking import Ranker
 from sem_graphs.training.exercises import Answer, Chat, Exercise
 from sem_tools.authors.conversation import BrokenReply
+from sem_tools.authors.repair import usable_reply
 from sem_tools.errors import AuthorError
 
 if TYPE_CHECKING:
@@ -53,17 +54,17 @@ class JointReward:
 
     def _of_group(self, exercise: Exercise, group: list[Answer], seed: int) -> list[float | None]:
         """A group that the ranker cannot rank has no rewards, and so teaches nothing."""
-        for attempt in range(RANKING_ATTEMPTS):
-            try:
-                found = exercise.rewards(group, self.ranker_for(exercise.study), seed + attempt)
-            except BrokenReply as error:
-                problem = error
-                continue
-            self._unranked = 0
-            return [reward.total for reward in found]
-        self._unranked += 1
-        if self._unranked >= MAX_UNRANKED_IN_A_ROW:
-            raise AuthorError(
-                f"The ranker failed on {self._unranked} groups in a row; use another. {problem}"
+        ranker = self.ranker_for(exercise.study)
+        try:
+            found = usable_reply(
+                lambda n: exercise.rewards(group, ranker, seed + n), RANKING_ATTEMPTS, "ranker"
             )
-        return [None] * len(group)
+        except BrokenReply as error:
+            self._unranked += 1
+            if self._unranked < MAX_UNRANKED_IN_A_ROW:
+                return [None] * len(group)
+            raise AuthorError(
+                f"The ranker failed on {self._unranked} groups in a row; use another. {error}"
+            ) from error
+        self._unranked = 0
+        return [reward.total for reward in found]

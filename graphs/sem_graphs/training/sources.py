@@ -69,7 +69,7 @@ class Sources:
             studies = [self.workspace.study(s) if isinstance(s, str) else s for s in named]
             return list({study.id: self._exercise(study) for study in studies}.values())
         found = []
-        for id in self.workspace.store.column("SELECT id FROM studies ORDER BY id"):
+        for id in self.workspace.storage.study_ids():
             try:
                 if past_runs(study := self.workspace.study(id)):
                     found.append(self._exercise(study))

@@ -1,0 +1,149 @@
+"""Takes a fold's rows through a trial's steps, checking each contract on the way."""
+
+import threading
+import time
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol
+
+import pandas as pd
+
+from sem_tools.caching import Memo
+from sem_tools.errors import ProgramError
+from sem_tools.evaluation.dataset import Dataset
+from sem_tools.programs.consistency import check_transform, checked_prepare
+from sem_tools.programs.program import Program
+from sem_tools.programs.runner import Fitted, Runner, StepProxy, needs_sandbox
+from sem_tools.programs.runtime import with_columns
+from sem_tools.tables.columns import listed
+from sem_tools.tables.splits import Fold
+
+CACHED_CELLS = 20_000_000
+
+
+@dataclass(frozen=True)
+class FoldData:
+    """One fold's rows after some steps."""
+
+    train: pd.DataFrame
+    valid: pd.DataFrame
+    reasons: dict[str, str] = field(default_factory=dict)
+    """The columns that steps added or replaced."""
+    seconds: float = 0.0
+    new_labels: pd.Series | None = None
+    """The labels of the synthetic rows that end `train`."""
+    params: dict[str, Any] = field(default_factory=dict)
+
+    def rows(self) -> pd.DataFrame:
+        return pd.concat([self.train, self.valid], ignore_index=True)
+
+    def after(self, fitted: Fitted) -> "FoldData":
+        reasons = {**self.reasons, **fitted.features}
+        return replace(
+            self,
+            train=with_columns(self.train, fitted.train, fitted.drop),
+            valid=with_columns(self.valid, fitted.batches[0], fitted.drop),
+            reasons={name: reason for name, reason in reasons.items() if name not in fitted.drop},
+        )
+
+
+class FoldStep(Protocol):
+    """What the evaluator needs of a step."""
+
+    @property
+    def key(self) -> Hashable:
+        """Equal for steps that do the same."""
+
+    def run(self, folds: "FoldTransformer", data: FoldData, fold: int) -> FoldData: ...
+
+
+@dataclass(frozen=True)
+class NewColumns:
+    """One of our own programs as a step, with no operator's contract to meet."""
+
+    program: Program
+
+    @property
+    def key(self) -> Hashable:
+        return self.program.source
+
+    def run(self, folds: "FoldTransformer", data: FoldData, fold: int) -> FoldData:
+        return folds.change_columns(self.program, data, fold)
+
+
+class FoldTransformer:
+    def __init__(self, dataset: Dataset, folds: Sequence[Fold], runner: Runner) -> None:
+        self.dataset, self.folds, self.runner = dataset, folds, runner
+        rows = max(len(fold.train) + len(fold.valid) for fold in folds)
+        self._inputs: Memo[FoldData] = Memo(len(folds))
+        self._outputs: Memo[FoldData] = Memo(max(len(folds), CACHED_CELLS // (10 * rows)))
+
+    def after(self, steps: Sequence[FoldStep], fold: int) -> FoldData:
+        """A fold's rows after these steps. Trials that start alike share that work."""
+        if not steps:
+            sides = (self.dataset.X.iloc[rows].reset_index(drop=True) for rows in self.folds[fold])
+            return self._inputs.get(fold, lambda: FoldData(next(sides), next(sides)))
+        key = (fold, *(step.key for step in steps))
+        return self._outputs.get(
+            key, lambda: steps[-1].run(self, self.after(steps[:-1], fold), fold)
+        )
+
+    def proxy(self, program: Program) -> StepProxy:
+        return StepProxy(program, self.runner, self.dataset.time_columns)
+
+    def change_columns(
+        self,
+        program: Program,
+        data: FoldData,
+        fold: int,
+        check: Callable[[pd.DataFrame, pd.DataFrame, Sequence[str]], None] | None = None,
+        row_wise: bool = True,
+    ) -> FoldData:
+        """`check` is given each side's input, its new columns and the names that are dropped."""
+        dataset, step, started = self.dataset, self.proxy(program), time.perf_counter()
+        train, valid = data.train, data.valid
+        if step.has_prepare:
+            both = data.rows()
+            prepared = self.runner.prepared.get(step.program.source, _Prepared)
+            both = with_columns(both, prepared.columns(step, both))
+            train, valid = both[: len(train)], both[len(train) :].reset_index(drop=True)
+        probing = fold == 0 and row_wise and needs_sandbox(step.program)
+        training = dataset.training(self.folds[fold].train)
+        fitted = step.fit(train, training, dataset.tables, [valid], keep_state=probing)
+        seconds = time.perf_counter() - started
+        for df, columns in ((data.train, fitted.train), (data.valid, fitted.batches[0])):
+            if check:
+                check(df, columns, fitted.drop)
+        self._check_names(fitted)
+        if probing:
+            when = dataset.problem.time
+            check_transform(step, valid, fitted.batches[0], fitted.state, dataset.tables, when)
+        return replace(data.after(fitted), seconds=data.seconds + seconds)
+
+    def _check_names(self, fitted: Fitted) -> None:
+        if taken := [name for name in fitted.features if name in self.dataset.setup.ignored]:
+            raise ProgramError(
+                f"{listed(taken)} names the target or an excluded column; rename it."
+            )
+        if bare := [name for name, reason in fitted.features.items() if not reason.strip()]:
+            raise ProgramError(f"Give {listed(bare)} a reason in FEATURES.")
+
+
+class _Prepared:
+    """One program's `prepare` output by row content, so that no row is prepared twice."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._known: pd.DataFrame | None = None
+
+    def columns(self, step: StepProxy, df: pd.DataFrame) -> pd.DataFrame:
+        keys = pd.Index(pd.util.hash_pandas_object(df, index=False))
+        with self._lock:
+            new = ~keys.duplicated()
+            if self._known is not None:
+                new &= ~keys.isin(self._known.index)
+            if new.any():
+                found = checked_prepare(step.prepare, df[new]).set_axis(keys[new])
+                self._known = found if self._known is None else pd.concat([self._known, found])
+            assert self._known is not None
+            return self._known.loc[keys]

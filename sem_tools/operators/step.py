@@ -1,0 +1,45 @@
+"""A step of a trial: an operator with its program."""
+
+from collections.abc import Hashable
+from typing import TYPE_CHECKING, Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainSerializer
+
+from sem_tools.errors import SemToolsError
+from sem_tools.operators.base import OPERATORS, Operator
+from sem_tools.programs.program import Program
+
+if TYPE_CHECKING:
+    from sem_tools.evaluation.folds import FoldData, FoldTransformer
+
+
+def as_record(operator: Operator) -> dict[str, Any]:
+    return {"tool": operator.tool, "arguments": operator.model_dump(mode="json")}
+
+
+def from_record(record: Any) -> Operator:
+    if isinstance(record, Operator):
+        return record
+    if record["tool"] not in OPERATORS:
+        raise SemToolsError(
+            f"This study uses the operator {record['tool']}; import the module that defines it, "
+            "or pass its file as --plugin."
+        )
+    return OPERATORS[record["tool"]].model_validate(record["arguments"])
+
+
+class Step(BaseModel):
+    """`name` is unique within a trial. A program that is told under a name replaces that step."""
+
+    model_config = ConfigDict(frozen=True)
+
+    name: str
+    operator: Annotated[Operator, BeforeValidator(from_record), PlainSerializer(as_record)]
+    program: Program
+
+    @property
+    def key(self) -> Hashable:
+        return repr(self.operator), self.program.source
+
+    def run(self, folds: "FoldTransformer", data: "FoldData", fold: int) -> "FoldData":
+        return self.operator.run(self.program, folds, data, fold)

@@ -1,0 +1,93 @@
+"""Renders a recipe, which is plain data, as a readable program."""
+
+import functools
+import json
+import re
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from sem_tools.programs import expressions, table_templates, templates
+from sem_tools.programs.program import BLOCKS, Program
+from sem_tools.programs.templates import Drop, Feature, Labelled, Template, text, texts
+
+
+class Reserved(BaseModel):
+    """Names that the table already uses, and that features must therefore avoid."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    kind: Literal["reserved"] = "reserved"
+    names: tuple[str, ...]
+
+
+KINDS: dict[str, Any] = {
+    item.model_fields["kind"].default: item
+    for item in [
+        Reserved,
+        *(v for m in (templates, table_templates, expressions) for v in vars(m).values()),
+    ]
+    if isinstance(item, type) and issubclass(item, BaseModel) and "kind" in item.model_fields
+}
+
+
+def program_for(items: Sequence[Any], taken: Sequence[str] = ()) -> Program:
+    """The program for these templates, with feature names that avoid `taken`."""
+    stems = tuple(item.feature().name for item in items if isinstance(item, Template))
+    clashes = tuple(name for name in taken if stems and name.startswith(stems))
+    recipe = [*items, Reserved(names=clashes)] if clashes else items
+    return Program(source=_render(recipe), recipe=[item.model_dump(mode="json") for item in recipe])
+
+
+def is_template(program: Program) -> bool:
+    """Whether the source is exactly what its recipe renders to, and so is our own code."""
+    return program.recipe is not None and _rendered(json.dumps(program.recipe)) == program.source
+
+
+@functools.lru_cache(maxsize=256)
+def _rendered(recipe: str) -> str | None:
+    try:
+        return _render([KINDS[item["kind"]](**item) for item in json.loads(recipe)])
+    except (ValidationError, KeyError, TypeError):
+        return None
+
+
+def _render(items: Sequence[Any]) -> str:
+    from sem_tools import blocks
+
+    taken = {name for item in items if isinstance(item, Reserved) for name in item.names}
+    features: dict[str, Feature] = {}
+    for feature in (item.feature() for item in items if isinstance(item, Template)):
+        name = feature.name
+        while not feature.in_place and (name in taken or text(name) in features):
+            name += "_"
+        features[text(name)] = feature
+    learned = {name: f.learned for name, f in features.items() if f.learned}
+    values = {name: _with_state(f.value, f"state[{name}]") for name, f in features.items()}
+    shared = "".join(dict.fromkeys(f"    {f.shared}\n" for f in features.values() if f.shared))
+    code = " ".join([*learned.values(), *values.values(), shared])
+    side = ", tables" if "tables[" in code else ""
+    used = [block for block in blocks.__all__ if re.search(rf"\b{block}\(", code)]
+    dropped = [name for item in items if isinstance(item, Drop) for name in item.columns]
+    labelled = ", y" if any(isinstance(item, Labelled) for item in items) else ""
+    sections = [
+        "import pandas as pd" + (f"\n\nfrom {BLOCKS} import {', '.join(used)}" if used else ""),
+        f"FEATURES = {_dict({name: text(f.reason) for name, f in features.items()}, 0)}"
+        + (f"\nDROP = {texts(dropped, 0)}" if dropped else ""),
+        f"\ndef fit(df{labelled}):\n    return {_dict(learned, 4)}" if learned else "",
+        f"\ndef transform(df, state{side}):\n{shared}"
+        f"    return pd.DataFrame({_dict(values, 4)}, index=df.index)",
+    ]
+    return "\n\n".join(filter(None, sections)) + "\n"
+
+
+def _with_state(expression: str, state: str) -> str:
+    # Literals are matched first and kept, so a column named STATE stays as it is.
+    literal = r"""("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')|STATE"""
+    return re.sub(literal, lambda found: found[1] or state, expression)
+
+
+def _dict(entries: dict[str, str], indent: int) -> str:
+    lines = "".join(f"{' ' * (indent + 4)}{key}: {value},\n" for key, value in entries.items())
+    return f"{{\n{lines}{' ' * indent}}}"

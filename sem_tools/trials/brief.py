@@ -1,0 +1,168 @@
+"""Writes what an author needs to know, in about 4,000 tokens whatever the table or the history."""
+
+from dataclasses import dataclass, field
+
+from sem_tools.errors import DATA_NOTICE
+from sem_tools.operators import Inputs, Operator
+from sem_tools.progress import Progress
+from sem_tools.tables.profile import quoted, within
+from sem_tools.tokens import CHARACTERS_PER_TOKEN, count_tokens, cut_to
+from sem_tools.trials.state import StudyState
+from sem_tools.wording import plain
+
+PREFIX_TOKENS = 2700
+LEAST_COLUMN_TOKENS = 500
+SIDE_SHARE = 0.3
+
+COLUMN_RULES = """\
+- fit learns from a fold's training rows and returns any picklable state. transform returns a \
+DataFrame of the columns that FEATURES lists, one row for each row of df, and never sees labels.
+- A row must get the same output alone, shuffled or in any batch: whatever looks at other rows \
+(means, counts, ranks, category codes) belongs in fit.
+- If there is a target, fit may take y and use it freely: training values of label-derived columns \
+are made out of fold for you, by running fit seven times a fold, so keep it quick.
+- The user will read and maintain this code. Write it plainly, and hide no model in a column that \
+they did not ask for.
+- Optional prepare(df) returns extra columns for fit and transform. It runs once, not once per \
+fold: put slow, label-free, row-wise work there.
+"""
+SCHEMA_ONLY_RULES = """\
+Schema-only mode: you are shown no cell value, and no text of an error. Learn levels, ranges and \
+class labels in fit. Write each new column's name and each reason as a plain string."""
+CODE_RULES = """\
+- Import what you use: numpy, pandas as pd, scipy, sklearn, and standard modules such as re. No \
+files, network or subprocesses. Limits: {seconds:.0f} s and {memory_mb} MB a call.
+- pandas 3: text has dtype "str", chained inplace calls change nothing, and putting floats into an \
+integer column raises."""
+
+
+@dataclass(frozen=True)
+class Brief:
+    """What an author is asked for.
+
+    Attributes
+    ----------
+    text : str
+        The task, the program's form, the data, what was tried, and on a later attempt the failure.
+    job : Operator
+        The operator with its arguments. `operator` is its name in the study.
+    parent : int
+        The trial that the program builds on.
+    inputs : Inputs
+        The training rows as they reach this step, for an author that looks at them itself.
+    """
+
+    study: StudyState = field(repr=False)
+    job: Operator
+    operator: str
+    parent: int
+    prefix: str = ""
+    """The same from one step to the next, so that a model's provider can cache it."""
+    history: str = ""
+    note: str = ""
+    """What is particular to this attempt."""
+    occasion: object = None
+    """Equal for a question that was asked before, so that its answer can be replayed."""
+    progress: Progress = field(default_factory=Progress, repr=False)
+
+    @property
+    def text(self) -> str:
+        return "\n\n".join(filter(None, [self.prefix, self.history, self.note]))
+
+    @property
+    def inputs(self) -> Inputs:
+        study, job = self.study, self.job
+        return study.inputs(study.steps_before(study.trial(self.parent), self.operator, job), job)
+
+
+def write_prefix(study: StudyState, operator: Operator, inputs: Inputs, progress: Progress) -> str:
+    task, form = _task(study, operator, inputs), _form(study, operator)
+    scores = _scores(study, operator, progress) if study.problem.target else ""
+    room = max(PREFIX_TOKENS - count_tokens(task + form + scores), LEAST_COLUMN_TOKENS)
+    data = _data(study, operator, inputs, int(room * CHARACTERS_PER_TOKEN))
+    return "\n\n".join(filter(None, [task, form, data, scores]))
+
+
+def _form(study: StudyState, operator: Operator) -> str:
+    example = (
+        f"import pandas as pd\n{operator.example}"
+        if "pd." in operator.example
+        else operator.example
+    )
+    text = f"# Program\nPlain Python, shaped like this and with these parameter names:\n```python\n{example}\n```\n"
+    if not operator.defines:
+        return f"{text}Write literals only."
+    text += COLUMN_RULES if {"transform", "prepare"} & set(operator.defines) else ""
+    text += CODE_RULES.format(**vars(study.runner.open_sandbox().limits))
+    if operator.blocks:
+        text += f"\n- `from sem_tools.blocks import ...` offers {operator.blocks}."
+    return text
+
+
+def _task(study: StudyState, operator: Operator, inputs: Inputs) -> str:
+    problem, lines = study.problem, ["# Task", cut_to(operator.task(inputs), 700)]
+    if operator.instruction:
+        lines.append(f"The user asks: {cut_to(operator.instruction, 500)}")
+    if problem.description:
+        lines.append(f"Context: {cut_to(problem.description, 300)}")
+    if problem.target:
+        labels = {
+            "binary": "y is 1 for the positive class and 0 otherwise",
+            "multiclass": "y holds the class labels",
+            "regression": "y holds numbers",
+        }[study.data.goal.target.task]
+        lines.append(f"Target: {quoted(problem.target, 200)} ({problem.task}; {labels}).")
+        lines.append(f"Model: {study.model_description()}.")
+    if split := problem.time or problem.group:
+        lines.append(f"Rows are split by {quoted(split)}: validation rows are later or new ones.")
+    if guarded := [shift.whom for shift in study.shifts() if shift.column not in problem.never_new]:
+        lines.append(f"The verdict is `worse` if features harm {cut_to(' or '.join(guarded), 80)}.")
+    return "\n".join([*lines, *within(study.warnings(), 600)])
+
+
+def _data(study: StudyState, operator: Operator, inputs: Inputs, budget: int) -> str:
+    problem, df, disclosure = study.problem, inputs.df, study.disclosure
+    lines = ["# Data", disclosure.values(DATA_NOTICE, f"{SCHEMA_ONLY_RULES} {DATA_NOTICE}")]
+    if problem.target:
+        labels = study.data.table.frame[[problem.target]].iloc[study.training_rows]
+        positive = f"; positive is {quoted(problem.positive)}" if problem.positive else ""
+        lines.append(
+            f"Target {disclosure.columns(labels, 1500)[0]}{disclosure.values(positive, '')}"
+        )
+    sides = study.visible_side_tables(inputs)
+    lines.append(f"df ({len(study.training_rows):,} training rows; the others are sealed):")
+    if own := operator.describe_input(df, problem.column_notes, budget):
+        return "\n".join([*lines, *own])
+    arguments = repr(operator.model_dump(exclude={"instruction"}))
+    df = df[sorted(df, key=lambda column: repr(column) not in arguments)]
+    for_sides = int(budget * SIDE_SHARE) if sides else 0
+    lines += disclosure.columns(df, budget - for_sides, problem.column_notes)
+    for side, frame in sides.items():
+        clock = study.data.time_columns.get(side)
+        when = f"; history {clock}, given to transform only" if clock else ""
+        lines.append(f"tables[{quoted(side)}] ({len(frame):,} rows{when}):")
+        lines += disclosure.columns(frame, for_sides // len(sides), problem.column_notes)
+    if sides and "transform" in operator.defines:
+        lines.append("fit and transform get side tables if they have a parameter named `tables`.")
+    return "\n".join(lines)
+
+
+def _scores(study: StudyState, operator: Operator, progress: Progress) -> str:
+    metric, baseline = study.data.goal.metric, study.trials()[0].value
+    lines = [
+        "# Scores",
+        f"Baseline {metric.name}: {plain(metric.shown(baseline))} over {len(study.evaluator.folds)} "
+        "folds. A positive gain is always better.",
+    ]
+    if (search := study.search(progress)) is None:
+        return "\n".join(lines)
+    gains = [control := search.control_gain()]
+    if control:
+        lines.append(f"Additive control (all columns replaced by one ridge score): {control}.")
+    if to_beat := operator.to_beat(search):
+        lines.append(to_beat[0])
+        gains.append(to_beat[1])
+    if margins := [gain.high - gain.value for gain in gains if gain]:
+        # The sealed rows are a third as many, and the first verdict asks for more confidence.
+        lines.append(f"The verdict can detect gains from about {2 * min(margins):.2g}.")
+    return "\n".join(lines)

@@ -1,0 +1,327 @@
+"""What a study knows: its rows, its folds and its trials. `Study` adds what can be done with them."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from itertools import takewhile
+
+import numpy as np
+import pandas as pd
+
+from sem_tools.digests import digest
+from sem_tools.errors import InputError
+from sem_tools.evaluation.dataset import Dataset
+from sem_tools.evaluation.evaluator import Evaluator, total
+from sem_tools.evaluation.folds import FoldData
+from sem_tools.evaluation.leakage import leakage_warning, leaky_columns
+from sem_tools.evaluation.shifts import Shift, find_shifts
+from sem_tools.features.search import FeatureSearch
+from sem_tools.notebook import card
+from sem_tools.operators import Inputs, Operator, Step
+from sem_tools.operators.base import RETURNS_IN_ORDER
+from sem_tools.problem import Problem
+from sem_tools.programs.chain import InputSpec
+from sem_tools.programs.jobs import history_as_of
+from sem_tools.programs.program import Program
+from sem_tools.programs.runner import Runner
+from sem_tools.programs.transformer import ProgramTransformer
+from sem_tools.progress import Progress
+from sem_tools.storage import Storage
+from sem_tools.tables.catalog import TableCatalog
+from sem_tools.tables.columns import listed
+from sem_tools.tables.frames import copy_groups
+from sem_tools.tables.seals import Seals
+from sem_tools.tables.splits import Fold, Splitter
+from sem_tools.trials.records import Records
+from sem_tools.trials.trial import BASELINE, Trial
+from sem_tools.wording import signed
+
+MAX_SEARCH_ROWS = 100_000
+PREVIEW_CHARACTERS = 2500
+
+
+class StudyState:
+    def __init__(
+        self,
+        id: str,
+        problem: Problem,
+        bind: Callable[[], Dataset],
+        storage: Storage,
+        runner: Runner,
+    ) -> None:
+        self.id, self.problem, self.storage, self.runner = id, problem, storage, runner
+        self.disclosure, self.records = runner.disclosure, Records(storage, id)
+        self._catalog, self._bind = TableCatalog(storage, self.disclosure), bind
+        self._lock = threading.RLock()
+
+    @cached_property
+    def data(self) -> Dataset:
+        return self._bind()
+
+    @cached_property
+    def seals(self) -> Seals:
+        return self._catalog.seals(self.data.table)
+
+    @cached_property
+    def sealed(self) -> np.ndarray:
+        """The mask of rows that the search never sees."""
+        if self.problem.judged_by == "outer_folds":
+            return np.zeros(len(self.data.X), dtype=bool)
+        problem, splitter = self.problem, self.data.splitter
+        split: dict[str, object] = {"group": problem.group}
+        if splitter.given:
+            split = {"cv": digest(splitter.given[-1].valid.tolist())}
+        elif problem.time:
+            split = {"time": problem.time}
+        elif problem.together or problem.has_copies:
+            split["together"] = problem.together
+        elif problem.target is None and not problem.group:
+            splitter = Splitter(units=copy_groups(self.data.table.frame))
+        return self.seals.sealed(splitter, split)
+
+    @cached_property
+    def training_rows(self) -> np.ndarray:
+        given = self.data.splitter.given
+        return given[-1].train if given else np.flatnonzero(self.data.usable & ~self.sealed)
+
+    @cached_property
+    def _training_inputs(self) -> pd.DataFrame:
+        return self.data.X.iloc[self.training_rows].reset_index(drop=True)
+
+    @cached_property
+    def evaluator(self) -> Evaluator:
+        return Evaluator(
+            self.data, self.data.focused(self.folds_of(self.training_rows)), self.runner
+        )
+
+    def folds_of(self, rows: np.ndarray) -> list[Fold]:
+        """The folds of a search that may see these rows."""
+        seed = self.problem.seed
+        if len(rows) > MAX_SEARCH_ROWS:
+            rows = np.sort(np.random.default_rng(seed).choice(rows, MAX_SEARCH_ROWS, replace=False))
+        folds = self.data.splitter.folds(rows, self.problem.folds, seed)
+        if len(folds) < 2:
+            raise InputError("There are too few rows to check a program on.")
+        return folds
+
+    def open_training_rows(self) -> None:
+        """Record that an author with a memory is about to learn from the training rows."""
+        if self.problem.judged_by == "outer_folds":
+            raise InputError(
+                "This study searched every row, so only the built-in author may work in it; "
+                "call define_problem for a study with sealed rows."
+            )
+        self.seals.open(~self.sealed)
+
+    @contextmanager
+    def working(self, progress: Progress | None) -> Iterator[Progress]:
+        """One piece of work at a time in a process, cancellable down to the sandbox."""
+        while not self._lock.acquire(timeout=0.1):
+            if progress:
+                progress.check()
+        outer = self.runner.cancel
+        progress = progress or Progress(cancel=outer)
+        self.runner.cancel = progress.cancel
+        try:
+            with self.disclosure.errors():
+                yield progress
+        finally:
+            self.runner.cancel = outer
+            self._lock.release()
+
+    def leaky_columns(self) -> list[str]:
+        if self.problem.target is None:
+            return []
+        return self.records.fact(
+            "leaky columns", lambda: leaky_columns(self.data, self.training_rows)
+        )
+
+    def shifts(self) -> list[Shift]:
+        """The kinds of rows that the split does not validate on, and the verdict measures too."""
+
+        if self.problem.target is None:
+            return []
+
+        def find() -> list[dict[str, str]]:
+            return [shift.model_dump() for shift in find_shifts(self.data, self.training_rows)]
+
+        return [Shift(**shift) for shift in self.records.fact("shifts", find)]
+
+    def warnings(self) -> list[str]:
+        """What the user should know of the problem before a search."""
+        notes = [leakage_warning(name) for name in self.leaky_columns()]
+        if together := self.problem.together:
+            notes.append(
+                f"Rows with the same {listed(together)} share their label, so the split is by that "
+                f"and scores are for new ones. If there will be none, name {together[0]!r} in "
+                "`never_new`."
+            )
+        elif self.problem.has_copies:
+            notes.append("Some rows occur more than once; copies stay on one side of every split.")
+        if unusable := int((~self.data.usable).sum()):
+            notes.append(f"{unusable:,} rows have no {self.problem.target!r} and are left out.")
+        return notes
+
+    def search(
+        self, progress: Progress, evaluator: Evaluator | None = None
+    ) -> FeatureSearch | None:
+        """The built-in author's search, on the study's own folds or another evaluator's."""
+        found = (self.leaky_columns(), self.shifts(), progress)
+        if evaluator:
+            return FeatureSearch(evaluator, *found)
+        return FeatureSearch(self.evaluator, *found, self.records.fact)
+
+    def trials(self) -> list[Trial]:
+        """All trials, by id. The first is the baseline, which is scored on first use."""
+        if trials := self.records.trials():
+            return trials
+        if self.problem.target is None:
+            return [self.records.add_trial(Trial(status="checked"))]
+        with self.disclosure.errors():
+            return [self.records.add_trial(Trial(score=total(self.evaluator.run_all([]))))]
+
+    def trial(self, id: int) -> Trial:
+        """The trial with this number, unless it failed."""
+        trials = self.trials()
+        if not 0 <= id < len(trials):
+            raise InputError(f"There is no trial {id}; this study has 0 to {len(trials) - 1}.")
+        if trials[id].status == "failed":
+            raise InputError(f"Trial {id} failed; choose one that ran.")
+        return trials[id]
+
+    def is_required(self, operator: Operator) -> bool:
+        """Whether the user wants its result whatever the score."""
+        return operator.required or self.problem.target is None
+
+    def required_steps(self, trial: Trial, jobs: dict[str, Operator] | None = None) -> set[str]:
+        """Those of a trial's steps that do a required job as it now stands."""
+        jobs = self.records.operators() if jobs is None else jobs
+        current = (s for s in trial.steps if jobs.get(s.name, s.operator) == s.operator)
+        return {step.name for step in current if self.is_required(step.operator)}
+
+    def ranked(self) -> list[Trial]:
+        """The trials that ran, best first: by required steps done, then by score. Rejected ones end it."""
+        trials, jobs, rejected = self.trials(), self.records.operators(), self.records.rejected()
+
+        def standing(trial: Trial) -> tuple[bool, int, bool, float, int]:
+            done, order = (
+                len(self.required_steps(trial, jobs)),
+                -trial.id if trial.score else trial.id,
+            )
+            return (
+                trial.id not in rejected,
+                done,
+                trial.status != "pruned",
+                trial.gain(trials[BASELINE]),
+                order,
+            )
+
+        return sorted((t for t in trials if t.status != "failed"), key=standing, reverse=True)
+
+    def best(self) -> Trial:
+        """The first of `ranked`, which may be the baseline."""
+        return self.ranked()[0]
+
+    def candidate(self) -> Trial:
+        """The best trial that has a step and is not rejected, even if it is behind the baseline."""
+        ranked, rejected = self.ranked(), self.records.rejected()
+        return next((t for t in ranked if t.steps and t.id not in rejected), ranked[0])
+
+    def parent(self, id: int | None) -> Trial:
+        return self.best() if id is None else self.trial(id)
+
+    def steps_before(self, parent: Trial, name: str, operator: Operator) -> list[Step]:
+        """The parent's steps that run before a step of this name, which may be one of its own."""
+        jobs, rank = list(self.records.operators()), RETURNS_IN_ORDER.index
+
+        def is_later(step: Step) -> bool:
+            if step.operator.returns != operator.returns:
+                return rank(step.operator.returns) > rank(operator.returns)
+            if name in parent.programs:
+                return step.name == name
+            return step.name in jobs and name in jobs and jobs.index(step.name) > jobs.index(name)
+
+        return [
+            s for s in takewhile(lambda step: not is_later(step), parent.steps) if s.name != name
+        ]
+
+    def inputs(self, before: Sequence[Step], operator: Operator | None = None) -> Inputs:
+        """The training rows as they leave these steps, and reach `operator`."""
+        if steps := [step for step in before if step.operator.returns == "columns"]:
+            # Split by time, only the last fold has every row.
+            fold = 0 if self.data.splitter.is_random else len(self.evaluator.folds) - 1
+            df = self.evaluator.transformer.after(steps, fold).rows()
+        else:
+            df = self._training_inputs.copy(deep=False)
+        goal = self.data.optional_goal
+        return Inputs(df, self.data.tables, goal and goal.model.estimator)
+
+    def variants(self, step: Step, before: Sequence[Step]) -> list[Program]:
+        """The runnable programs that a step's source stands for."""
+        return step.operator.variants(step.program, self.inputs(before, step.operator))
+
+    def effects(self, steps: Sequence[Step]) -> tuple[dict[str, float], list[str]]:
+        """The last step's own measures, and a preview of what it changes."""
+        step, folds = steps[-1], self.evaluator.transformer
+        operator, measures = step.operator, step.operator.measure(steps, folds)
+        if operator.returns != "columns" or not self.is_required(operator):
+            return measures, []
+        before, after = (folds.after(some, 0).rows() for some in (steps[:-1], steps))
+        if not operator.row_wise:  # A fold's two parts would each get a result of their own.
+            after = step.run(folds, FoldData(before, before[:1]), 0).train
+        changes = self.disclosure.changes(before, after, PREVIEW_CHARACTERS)
+        return measures, [*operator.remarks(step.program, before), *changes]
+
+    def model_description(self) -> str:
+        return self.data.goal.model.description
+
+    def visible_side_tables(self, inputs: Inputs | None = None) -> dict[str, pd.DataFrame]:
+        """Without rows that have yet to judge a study, and what history has from the sealed period."""
+        data, visible = self.data, {}
+        for name, table in data.side_tables.items():
+            seals = self._catalog.seals(table)
+            frame = data.tables[name][~seals.judging()]
+            if name in data.time_columns:
+                start = data.X[self.problem.time][self.sealed].min()
+                frame = history_as_of(frame, data.time_columns[name], start)
+            seals.open(table.frame.index.isin(frame.index))
+            visible[name] = frame
+        return visible
+
+    def visible_tables(self) -> dict[str, pd.DataFrame]:
+        """The unsealed rows under the name "data", and the side tables under theirs."""
+        self.open_training_rows()
+        return {**self.visible_side_tables(), "data": self.data.table.frame[~self.sealed]}
+
+    def input_spec(self, trial: Trial) -> InputSpec:
+        """What a transformer for this trial must know of its input."""
+        return self.data.setup_for(list(trial.programs.values()))
+
+    def transformer(self, trial: Trial, spec: InputSpec | None = None) -> ProgramTransformer:
+        """An unfitted transformer that replays a trial."""
+        spec, data = spec or self.input_spec(trial), self.data
+        tables = {name: data.tables[name] for name in spec.side_tables} or None
+        programs = list(trial.programs.values())
+        return ProgramTransformer(programs, spec, data.time_columns, tables, self.runner.settings)
+
+    def _repr_html_(self, lines: Sequence[str] = ()) -> str:
+        """From what is on record: showing a study starts no work."""
+        problem, trials = self.problem, self.records.trials()
+        aim = "" if problem.target is None else f", to predict {problem.target!r}"
+        ordered = [*self.ranked(), *(t for t in trials if t.status == "failed")] if trials else []
+        rows = [
+            {
+                "Trial": trial.id,
+                "Parent": "" if trial.parent is None else trial.parent,
+                "Steps": ", ".join(trial.programs) or "baseline",
+                "Author": trial.author,
+                "Status": trial.status,
+                "Gain": signed(trial.gain(trials[0])) if trial.score else "",
+                "Features": ", ".join(trial.features)[:200],
+            }
+            for trial in ordered
+        ]
+        caution = "Best first. These gains guide the search; only a verdict is evidence."
+        title = f"Study {self.id} of table {problem.table}{aim}"
+        return card(title, [*lines, caution if trials else "Nothing has been tried."], rows)

@@ -1,0 +1,104 @@
+"""A trial: an ordered list of steps, and how they fared together."""
+
+from collections.abc import Hashable
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from sem_tools.evaluation.diagnostics import Diagnostics
+from sem_tools.evaluation.intervals import Score
+from sem_tools.notebook import card
+from sem_tools.operators import Step
+from sem_tools.programs.program import Program
+from sem_tools.wording import plain, signed
+
+BASELINE = 0
+BUILT_IN = "builtin"
+
+
+class Trial(BaseModel, extra="forbid"):
+    """What was tried, and its cross-validated outcome. A stored trial never changes.
+
+    Attributes
+    ----------
+    steps : list of Step
+        In the order in which they apply. The baseline has none.
+    status : {"scored", "pruned", "failed", "checked"}
+        A pruned trial fell behind on its first folds, and `Study.rescore` runs the rest. A checked
+        one is sound, in a study with no target.
+    error : str or None
+        For a failed trial, what to mend.
+    features : dict
+        The reason for each column that the steps add or replace.
+    """
+
+    id: int = BASELINE
+    parent: int | None = None
+    steps: list[Step] = []
+    step: str | None = None
+    """The name of the step that differs from the parent's."""
+    author: str = "none"
+    origin: str | None = None
+    """Which search wrote it, so that a resumed search knows its own work."""
+    status: Literal["scored", "pruned", "failed", "checked"] = "scored"
+    score: Score | None = None
+    error: str | None = None
+    features: dict[str, str] = {}
+    dropped: list[str] = []
+    params: dict[str, Any] = {}
+    measures: dict[str, float] = {}
+    """What can be measured with no model, such as accuracy on masked cells."""
+    preview: list[str] = []
+    diagnostics: Diagnostics | None = None
+    seconds: float = 0.0
+    """The programs' own run time on one fold."""
+    ran_in: str | None = None
+
+    @property
+    def programs(self) -> dict[str, Program]:
+        """Each step's program, by the step's name."""
+        return {step.name: step.program for step in self.steps}
+
+    @property
+    def key(self) -> Hashable:
+        """Equal for trials with the same steps, comments and layout aside."""
+        return tuple((step.name, repr(step.operator), step.program.digest) for step in self.steps)
+
+    @property
+    def value(self) -> float:
+        """The score over all folds, where higher is better."""
+        return self.score.value if self.score and self.status == "scored" else float("-inf")
+
+    @property
+    def permutation_importance(self) -> dict[str, float]:
+        """For each feature, the score lost on validation rows when it is shuffled."""
+        return self.diagnostics.permutation_importance if self.diagnostics else {}
+
+    def gain(self, baseline: "Trial") -> float:
+        """The gain on the folds that this trial ran; with no target, its own best measure."""
+        if self.score and baseline.score:
+            folds = self.score.folds
+            return self.score.value - sum(baseline.score.folds[: len(folds)]) / len(folds)
+        measures = self.measures
+        return measures.get("score", measures.get("accuracy", -measures.get("rmse", 0.0)))
+
+    def merit(self, baseline: "Trial") -> float:
+        """The name that `gain` has in the examples of 0.2.0."""
+        return self.gain(baseline)
+
+    def _repr_html_(self) -> str:
+        lines = [self.error] if self.error else []
+        if score := self.score:
+            lines.append(
+                f"It scores {plain(score.value)} over {len(score.folds)} folds; higher is better."
+            )
+        lines += [f"{name}: {plain(value)}" for name, value in self.measures.items()]
+        lines += [f"{name} = {value!r}" for name, value in self.params.items()]
+        lines += [f"Dropped: {', '.join(self.dropped)}"] if self.dropped else []
+        importance = {name: signed(value) for name, value in self.permutation_importance.items()}
+        features = [
+            {"Feature": name, "Reason": reason, "Permutation importance": importance.get(name, "")}
+            for name, reason in self.features.items()
+        ]
+        sources = {step.name: step.program.source for step in self.steps}
+        return card(f"Trial {self.id}: {self.status}", lines, features, sources)

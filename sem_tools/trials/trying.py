@@ -1,0 +1,92 @@
+"""Turns drafts into finished trials: checked, raced and explained."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from sem_tools.errors import ProgramError
+from sem_tools.evaluation.diagnostics import diagnose
+from sem_tools.evaluation.folds import FoldData
+from sem_tools.evaluation.pruning import EAGER, Candidate, Pruner, race
+from sem_tools.parallel import parallel_map
+from sem_tools.programs.runner import needs_sandbox
+from sem_tools.progress import Progress
+from sem_tools.trials.state import StudyState
+from sem_tools.trials.trial import Trial
+
+
+def try_drafts(
+    study: StudyState,
+    groups: Sequence[Sequence[Trial]],
+    progress: Progress,
+    pruner: Pruner | None,
+    incumbent: Trial,
+) -> list[Trial]:
+    """The best draft of each group, with its outcome. A group is one program's variants."""
+    if study.problem.target is None:
+        return parallel_map(lambda group: _checked(study, group[0]), groups)
+    drafts = [draft for group in groups for draft in group]
+    # A trial that leaves out work which the user asked for is no match for one that does it.
+    done = study.required_steps(incumbent)
+    to_beat = incumbent.score if all(study.required_steps(d) <= done for d in drafts) else None
+    runs = [partial(study.evaluator.run, draft.steps) for draft in drafts]
+    candidates = iter(race(runs, len(study.evaluator.folds), to_beat, progress, pruner))
+    trials = []
+    for group in groups:
+        draft, best = max(zip(group, candidates, strict=False), key=lambda pair: pair[1].standing)
+        # In a long search, only a new best is worth the time that diagnostics take.
+        explain = pruner != EAGER or (best.running and best.score.value > incumbent.value)
+        trials.append(_scored(study, draft, best, explain))
+    return trials
+
+
+def failed(study: StudyState, draft: Trial, error: ProgramError) -> Trial:
+    return draft.model_copy(update={"status": "failed", "error": study.disclosure.failure(error)})
+
+
+def _scored(study: StudyState, draft: Trial, candidate: Candidate, explain: bool) -> Trial:
+    if candidate.error:
+        return failed(study, draft, candidate.error)
+    results = candidate.results
+    try:
+        outcome = _what_it_does(study, draft, results[0].part)
+        if explain and results[0].model is not None:
+            found = outcome["diagnostics"] = diagnose(study.evaluator, results)
+            found.worst_slices = study.disclosure.values(found.worst_slices, [])
+    except ProgramError as error:
+        return failed(study, draft, error)
+    status, seconds = (
+        "pruned" if candidate.pruned else "scored",
+        min(r.part.seconds for r in results),
+    )
+    return draft.model_copy(
+        update={**outcome, "status": status, "score": candidate.score, "seconds": seconds}
+    )
+
+
+def _checked(study: StudyState, draft: Trial) -> Trial:
+    try:
+        data = study.evaluator.transformer.after(draft.steps, 0)
+        outcome = _what_it_does(study, draft, data)
+    except ProgramError as error:
+        return failed(study, draft, error)
+    if scorer := study.data.table_scorer:
+        outcome["measures"]["score"] = float(scorer(data.rows()))
+    return draft.model_copy(update={**outcome, "status": "checked", "seconds": data.seconds})
+
+
+def _what_it_does(study: StudyState, draft: Trial, data: FoldData) -> dict[str, Any]:
+    measures, preview = dict(draft.measures), list[str]()
+    for length, step in enumerate(draft.steps, start=1):
+        if draft.step in (None, step.name):
+            own, preview = study.effects(draft.steps[:length])
+            measures = own or measures
+    confined = any(map(needs_sandbox, draft.programs.values()))
+    return {
+        "features": data.reasons,
+        "dropped": [name for name in study.data.X if name not in data.train],
+        "params": data.params,
+        "measures": measures,
+        "preview": preview,
+        "ran_in": study.runner.open_sandbox().backend if confined else "process",
+    }
