@@ -1,4 +1,4 @@
-"""Features about groups of rows, whose worth shows only together with other columns."""
+"""Features about groups of rows, whose value shows only together with other columns."""
 
 from collections.abc import Sequence
 
@@ -51,7 +51,7 @@ def hidden_entity(values: Values, columns: Sequence[str]) -> tuple[str, str] | N
                 continue
             first, second = (values.codes[other][rows[same]] for rows in (rare[1:], rare[:-1]))
             agreement = (np.mean(first == second) - chance) / (1 - chance)
-            worth = agreement * -np.log(chance) * same.sum()
-            if agreement > MIN_AGREEMENT and worth > most:
-                best, most = (name, other), worth
+            evidence = agreement * -np.log(chance) * same.sum()
+            if agreement > MIN_AGREEMENT and evidence > most:
+                best, most = (name, other), evidence
     return best

@@ -7,7 +7,8 @@ import numpy as np
 
 from sem_tools.features.values import Values
 from sem_tools.programs import templates
-from sem_tools.programs.templates import Formula, Template
+from sem_tools.programs.expressions import SIGN_WORDS, Expression, formula
+from sem_tools.programs.templates import Template
 
 NUMBERS, KEYS, EXTENDED, FINALISTS = 12, 10, 6, 40
 MIN_STRENGTH = 3.0
@@ -82,12 +83,15 @@ class Screen:
         return sorted(candidates, key=self._priority, reverse=True)[:count]
 
     def _priority(self, candidate: Template) -> float:
-        """Strength, less a toll on long formulas: there are many, so some look good by luck."""
         if candidate not in self._strengths_of:
-            size = len(candidate.columns()) if isinstance(candidate, Formula) else 2
             strength = self._strengths(candidate).sum() / np.sqrt(len(self.errors))
-            self._strengths_of[candidate] = float(strength) * (1 - 0.1 * (size - 2))
+            self._strengths_of[candidate] = float(strength) * self._weight(candidate)
         return self._strengths_of[candidate]
+
+    def _weight(self, candidate: Template) -> float:
+        """A toll on long formulas: there are many, so some look good by luck."""
+        size = len(candidate.operation.columns()) if isinstance(candidate, Expression) else 2
+        return 1 - 0.1 * (size - 2)
 
     def _strengths(self, candidate: Template) -> np.ndarray:
         """For each class, how far errors within the candidate's bins agree, as a z-score."""
@@ -119,29 +123,30 @@ class Screen:
         self._strengths_of: dict[Template, float] = {}
 
 
-def _pairs(numbers: Sequence[str]) -> list[Formula]:
+def _pairs(numbers: Sequence[str]) -> list[Expression]:
     return [
-        Formula(left=left, sign=sign, right=right)
+        formula(left, sign, right)
         for left, right in combinations(numbers, 2)
-        for sign in templates.SIGN_WORDS
+        for sign in SIGN_WORDS
     ]
 
 
-def _extensions(pairs: Sequence[Formula], numbers: Sequence[str]) -> list[Formula]:
+def _extensions(pairs: Sequence[Expression], numbers: Sequence[str]) -> list[Expression]:
     return [
-        Formula(left=pair, sign=sign, right=name)
+        formula(pair, sign, name)
         for pair in pairs
         for name in numbers
-        if name not in pair.columns()
-        for sign in templates.SIGN_WORDS
+        if name not in pair.operation.columns()
+        for sign in SIGN_WORDS
     ]
 
 
-def _two_pairs(numbers: Sequence[str]) -> list[Formula]:
+def _two_pairs(numbers: Sequence[str]) -> list[Expression]:
     """One pair of columns weighed against another, as in a balance or a difference of rates."""
     return [
-        Formula(left=left, sign=sign, right=right)
+        formula(left, sign, right)
         for left, right in combinations(_pairs(numbers), 2)
-        if left.sign == right.sign and not set(left.columns()) & set(right.columns())
+        if left.operation.verb == right.operation.verb
+        if set(left.operation.of).isdisjoint(right.operation.of)
         for sign in ("-", "/")
     ]

@@ -5,7 +5,8 @@ import pandas as pd
 
 from sem_tools.blocks import days_between, number
 from sem_tools.programs import templates
-from sem_tools.programs.templates import Formula, Template
+from sem_tools.programs.expressions import Expression
+from sem_tools.programs.templates import Template
 from sem_tools.tables.columns import kind_of
 
 EDGE_SAMPLE = 2000
@@ -56,14 +57,10 @@ class Values:
             bins += values > edge
         return bins
 
-    def _values(self, candidate: Template | str) -> np.ndarray:
+    def _values(self, candidate: Template) -> np.ndarray:
         match candidate:
-            case str():
-                return self.numbers[candidate]
-            case Formula():
-                return _combined(
-                    self._values(candidate.left), candidate.sign, self._values(candidate.right)
-                )
+            case Expression():
+                return candidate.operation.values(self.numbers)
             case templates.Frequency():
                 cells = self._cells(candidate.by)
                 return np.bincount(cells)[cells].astype(float)
@@ -80,10 +77,3 @@ class Values:
                 cells = self.X[candidate.column].astype("str").fillna("")
                 return cells.str.count(templates.TEXT_COUNTS[candidate.what]).to_numpy(float)
         raise TypeError(f"{candidate!r} cannot be screened")
-
-
-def _combined(left: np.ndarray, sign: str, right: np.ndarray) -> np.ndarray:
-    with np.errstate(all="ignore"):
-        if sign == "/":
-            return np.where(right == 0, 0.0, left / right)
-        return {"+": np.add, "-": np.subtract, "*": np.multiply}[sign](left, right)

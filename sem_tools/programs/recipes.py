@@ -1,13 +1,15 @@
 """Renders a recipe, which is plain data, as a readable program."""
 
+import ast
 import functools
 import json
 import re
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict
 
+from sem_sandbox import parse_source
 from sem_tools.programs import expressions, table_templates, templates
 from sem_tools.programs.program import BLOCKS, Program
 from sem_tools.programs.templates import Drop, Feature, Labelled, Template, text, texts
@@ -29,7 +31,7 @@ KINDS: dict[str, Any] = {
         *(v for m in (templates, table_templates, expressions) for v in vars(m).values()),
     ]
     if isinstance(item, type) and issubclass(item, BaseModel) and "kind" in item.model_fields
-}
+} | {"formula": expressions.formula}
 
 
 def program_for(items: Sequence[Any], taken: Sequence[str] = ()) -> Program:
@@ -41,16 +43,17 @@ def program_for(items: Sequence[Any], taken: Sequence[str] = ()) -> Program:
 
 
 def is_template(program: Program) -> bool:
-    """Whether the source is exactly what its recipe renders to, and so is our own code."""
-    return program.recipe is not None and _rendered(json.dumps(program.recipe)) == program.source
+    """Whether the source has the syntax tree that its recipe renders to, and so is our own code."""
+    return program.recipe is not None and _renders_to(json.dumps(program.recipe), program.source)
 
 
 @functools.lru_cache(maxsize=256)
-def _rendered(recipe: str) -> str | None:
+def _renders_to(recipe: str, source: str) -> bool:
     try:
-        return _render([KINDS[item["kind"]](**item) for item in json.loads(recipe)])
-    except (ValidationError, KeyError, TypeError):
-        return None
+        ours = _render([KINDS[item["kind"]](**item) for item in json.loads(recipe)])
+        return ours == source or ast.dump(parse_source(ours)) == ast.dump(parse_source(source))
+    except (ValueError, KeyError, TypeError, SyntaxError, RecursionError, MemoryError):
+        return False
 
 
 def _render(items: Sequence[Any]) -> str:

@@ -10,10 +10,8 @@ from pydantic import BaseModel, ConfigDict
 from sem_tools.wording import list_literal
 
 Label = str | int | None
-Sign = Literal["+", "-", "*", "/"]
 Part = Literal["day_of_week", "day_of_year", "hour", "is_month_end"]
 Counted = Literal["length", "words", "digits", "capitals"]
-SIGN_WORDS: dict[Sign, str] = {"+": "plus", "-": "minus", "*": "times", "/": "per"}
 DATE_PARTS: dict[Part, str] = {
     "day_of_week": "day of the week",
     "day_of_year": "day of the year",
@@ -61,40 +59,11 @@ class Template(BaseModel):
         raise NotImplementedError
 
 
-class Formula(Template):
-    """Two to four columns; a side is a column or another formula."""
+def Formula(**sides: str) -> Template:
+    """The earlier name of `expressions.formula`."""
+    from sem_tools.programs.expressions import formula
 
-    kind: Literal["formula"] = "formula"
-    left: "str | Formula"
-    sign: Sign
-    right: "str | Formula"
-
-    def columns(self) -> list[str]:
-        sides = (self.left, self.right)
-        return [name for s in sides for name in ([s] if isinstance(s, str) else s.columns())]
-
-    def feature(self) -> Feature:
-        reason = f"Trees can only approximate {self._spelled()} by steps; this gives it outright."
-        return Feature(self._name(), reason, self._code())
-
-    def _name(self) -> str:
-        left, right = (
-            slug(s) if isinstance(s, str) else s._name() for s in (self.left, self.right)
-        )
-        return f"{left}_{SIGN_WORDS[self.sign]}_{right}"
-
-    def _spelled(self) -> str:
-        sides = (s if isinstance(s, str) else f"({s._spelled()})" for s in (self.left, self.right))
-        return f" {self.sign} ".join(sides)
-
-    def _code(self, nested: bool = False) -> str:
-        left, right = (
-            f"number(df[{text(s)}])" if isinstance(s, str) else s._code(nested=self.sign != "/")
-            for s in (self.left, self.right)
-        )
-        if self.sign == "/":
-            return f"ratio({left}, {right})"
-        return f"({left} {self.sign} {right})" if nested else f"{left} {self.sign} {right}"
+    return formula(**sides)
 
 
 class Labelled(Template):

@@ -22,7 +22,6 @@ from sem_tools.features.families import SCORED_CLASSES
 from sem_tools.features.screening import Screen
 from sem_tools.features.values import Values
 from sem_tools.parallel import parallel_map
-from sem_tools.programs.expressions import Expression
 from sem_tools.programs.runner import StepProxy
 from sem_tools.programs.runtime import FitContext
 from sem_tools.programs.templates import Labelled, TargetMean, Template
@@ -124,8 +123,6 @@ class _Values(Values):
         return recipes[0] in self._coded
 
     def _bins_of(self, candidate: Template) -> np.ndarray:
-        if isinstance(candidate, Expression):
-            return self._binned(candidate.operation.values(self.numbers))
         return self._coded[candidate] if candidate in self._coded else super()._bins_of(candidate)
 
 
@@ -136,5 +133,5 @@ class _Screen(Screen):
         super().__init__(values, np.arange(len(errors)), errors, [None] * errors.shape[1])
         self._weights = weights
 
-    def _priority(self, candidate: Template) -> float:
-        return super()._priority(candidate) * self._weights[candidate]
+    def _weight(self, candidate: Template) -> float:
+        return self._weights[candidate]
