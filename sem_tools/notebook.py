@@ -3,9 +3,12 @@
 import sys
 import threading
 from collections.abc import Iterable, Mapping, Sequence
-from html import escape
+from pathlib import Path
 from typing import Any
 
+from sem_tools.pages import render_html
+
+CARD = Path(__file__).with_name("card.html.jinja")
 MAX_ROWS = 30
 
 
@@ -16,23 +19,8 @@ def card(
     code: Mapping[str, str] | None = None,
 ) -> str:
     """HTML for a title, sentences, a table and folded sources. All that is given stays text."""
-    parts = [f"<b>{escape(title)}</b>", *(f"<p>{escape(line)}</p>" for line in lines)]
-    if rows:
-        body = "".join(_row("td", row.values()) for row in rows[:MAX_ROWS])
-        parts.append(f"<table><thead>{_row('th', rows[0])}</thead><tbody>{body}</tbody></table>")
-    if len(rows) > MAX_ROWS:
-        parts.append(f"<p>and {len(rows) - MAX_ROWS:,} more</p>")
-    for name, source in (code or {}).items():
-        parts.append(
-            f"<details><summary>{escape(name)}</summary><pre>{escape(source)}</pre></details>"
-        )
-    # The classes keep a pair of dollar signs from being typeset as mathematics.
-    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
-
-
-def _row(tag: str, cells: Iterable[object]) -> str:
-    shown = (f'<{tag} style="text-align: left">{escape(str(cell))}</{tag}>' for cell in cells)
-    return f"<tr>{''.join(shown)}</tr>"
+    values = {"title": title, "lines": lines, "rows": rows, "code": code or {}}
+    return render_html(CARD, False, most=MAX_ROWS, **values)
 
 
 class _ProgressLine:

@@ -1,21 +1,35 @@
-"""Renders report.html: one page with no script and no outside resource."""
+"""Renders report.html."""
 
 import ast
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import Any, Protocol
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
+from sem_tools.evaluation.intervals import Gain
+from sem_tools.pages import render_html
 from sem_tools.programs.program import Program
-from sem_tools.wording import plain, signed
+from sem_tools.trials.state import StudyState
+from sem_tools.trials.trial import Trial
+from sem_tools.trials.verdict import Verdict
 
-if TYPE_CHECKING:
-    from sem_tools.export.result import Result
-
-PLOT_LEFT, PLOT_RIGHT = 170, 640
+PLOT_LEFT, PLOT_RIGHT = 210, 650
 
 
-def render_report(result: "Result", page: bool = True) -> str:
+class Reported(Protocol):
+    """What the report reads of a `Result`."""
+
+    @property
+    def study(self) -> StudyState: ...
+    @property
+    def trial(self) -> Trial: ...
+    @property
+    def exported(self) -> Trial: ...
+    @property
+    def evidence(self) -> Verdict: ...
+    def to_dict(self) -> dict[str, Any]: ...
+
+
+def render_report(result: Reported, page: bool = True) -> str:
     """The whole page, or with `page` off the part that a notebook embeds."""
     study, trial = result.study, result.trial
     importance = trial.permutation_importance
@@ -25,44 +39,55 @@ def render_report(result: "Result", page: bool = True) -> str:
             "name": name,
             "reason": trial.features[name],
             "code": "\n".join(_code_for(name, trial.programs.values())),
-            "contribution": importance.get(name),
+            "importance": importance.get(name),
             "share": abs(importance.get(name, 0)) / largest,
         }
         for name in sorted(trial.features, key=lambda name: -importance.get(name, 0))
     ]
-    templates = Environment(
-        loader=PackageLoader("sem_tools.export", "."), autoescape=True, undefined=StrictUndefined
-    )
-    templates.filters.update(plain=plain, signed=signed)
-    return templates.get_template("report.html.jinja").render(
-        page=page,
+    return render_html(
+        Path(__file__).with_name("report.html.jinja"),
+        page,
         evidence=result.evidence,
-        sentences=result.evidence.sentences(),
         summary=result.to_dict(),
         table=study.data.table.record.name,
         model=study.data.goal.model.description,
-        plot=_gain_plot(result),
+        plot=_gain_plot(result.evidence),
         features=features,
-        search=_search_plot(result),
+        search=_search_plot(study.trials()),
         trial=trial,
         exported=result.exported,
     )
 
 
-def _gain_plot(result: "Result") -> dict[str, Any]:
-    gain, control = result.evidence.gain, result.evidence.additive_control
-    values = [0.0, gain.low, gain.high, control.gain if control else 0.0]
-    low, width = min(values), (max(values) - min(values)) or 1.0
+def _gain_plot(evidence: Verdict) -> dict[str, Any]:
+    """A row for the main gain, for each shift that was measured, and for the control."""
+    gains = [("These features", evidence.gain, _tone(evidence.gain))]
+    for shift in evidence.shifts:
+        if shift.gain:
+            kind = "new" if shift.kind == "new_entities" else "later"
+            gains.append((f"With a {kind} {shift.column}", shift.gain, _tone(shift.gain)))
+    if control := evidence.additive_control:
+        point = Gain(value=control.gain, low=control.gain, high=control.gain)
+        gains.append(("Additive control", point, ""))
+    ends = [0.0, *(end for _, gain, _ in gains for end in (gain.low, gain.high))]
+    low, width = min(ends), (max(ends) - min(ends)) or 1.0
 
     def x(value: float) -> float:
         return round(PLOT_LEFT + (value - low) / width * (PLOT_RIGHT - PLOT_LEFT), 1)
 
-    return {"zero": x(0), "control": control and x(control.gain), **{k: x(v) for k, v in gain}}
+    rows = [
+        {"label": label, "gain": gain.value, "tone": tone, **{k: x(v) for k, v in gain}}
+        for label, gain, tone in gains
+    ]
+    return {"zero": x(0), "rows": rows}
 
 
-def _search_plot(result: "Result") -> dict[str, Any] | None:
-    """Each trial at its step and its gain, linked to its parent; None if there was no search."""
-    trials = result.study.trials()
+def _tone(gain: Gain) -> str:
+    return "better" if gain.low > 0 else "worse" if gain.high < 0 else "no_clear_gain"
+
+
+def _search_plot(trials: list[Trial]) -> dict[str, Any] | None:
+    """Each trial at its place and its gain, linked to its parent; None if there was no search."""
     gains = {t.id: t.gain(trials[0]) for t in trials if t.status != "failed"}
     if len(gains) < 3:
         return None

@@ -1,11 +1,12 @@
-"""Renders warnings.html: one page with no script and no outside resource."""
+"""Renders warnings.html."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from sem_graphs.surges.backtest import TITLES
+from sem_tools.pages import render_html
 from sem_tools.wording import plain
 
 if TYPE_CHECKING:
@@ -22,12 +23,9 @@ def render_page(outlook: "Outlook", page: bool = True) -> str:
         {**cells, "reasons": reasons, **_history(outlook, row, cells["surge_above"])}
         for row, cells, reasons in zip(order, top, outlook.reasons(order), strict=True)
     ]
-    templates = Environment(
-        loader=PackageLoader("sem_graphs.surges", "."), autoescape=True, undefined=StrictUndefined
-    )
-    templates.filters.update(plain=plain, percent="{:.0%}".format, three="{:.3f}".format)
-    return templates.get_template("warnings.html.jinja").render(
-        page=page,
+    return render_html(
+        Path(__file__).with_name("warnings.html.jinja"),
+        page,
         outlook=outlook,
         usage=outlook.rows.log.usage,
         test=outlook.backtest,
