@@ -53,8 +53,18 @@ RANGES = {
         )
 
     def generated_code(self, program: Program, inputs: Inputs) -> list[str]:
-        choices, random = skrub_choices(program, inputs.estimator), np.random.RandomState(0)
-        drawn = [{name: _draw(c, random) for name, c in choices.items()} for _ in range(self.tries)]
+        from sklearn.model_selection import ParameterSampler
+
+        choices = skrub_choices(program, inputs.estimator)
+        space = {name: getattr(choice, "outcomes", choice) for name, choice in choices.items()}
+        try:
+            tries = len(ParameterSampler(space, self.tries))  # Lists alone may allow fewer.
+        except OverflowError as error:
+            raise ProgramError("The lists have too many combinations; tune fewer.") from error
+        drawn = (
+            {name: _rounded(params[name]) for name in space}
+            for params in ParameterSampler(space, tries, random_state=0)
+        )
         return list(dict.fromkeys(f"PARAMS = {params!r}" for params in drawn))
 
     def is_same_job(self, other: Self) -> bool:
@@ -120,8 +130,8 @@ def _check_values(name: str, values: Any) -> None:
             raise ProgramError(f"A choice for {name!r} must be a single word.")
 
 
-def _draw(choice: Any, random: np.random.RandomState) -> Any:
-    if hasattr(choice, "outcomes"):
-        return choice.outcomes[random.randint(len(choice.outcomes))]
-    value = np.asarray(choice.rvs(random_state=random)).item()
-    return value if isinstance(value, int) else float(f"{value:.4g}")
+def _rounded(value: Any) -> Any:
+    """A draw from a range, as a short literal. A listed value stays as it is."""
+    if isinstance(value, np.floating):
+        return float(f"{value:.4g}")
+    return int(value) if isinstance(value, np.integer) else value

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 from pydantic import BaseModel
+from scipy.stats import ks_2samp
 
 from sem_tools.blocks import number
 from sem_tools.tables.columns import kind_of
@@ -28,7 +29,7 @@ class Indicators(BaseModel):
     stability: float
     """1 / (1 + PSI) between earlier and later rows; 1 where the problem has no time."""
     importance: float
-    """The score lost when the feature is shuffled."""
+    """Permutation importance: the score lost when the feature is shuffled."""
     redundancy: float
     """Its largest absolute rank correlation with a column that the model already has."""
 
@@ -118,7 +119,7 @@ def _ks(values: pd.Series, bins: np.ndarray, side: np.ndarray) -> float:
     if kind_of(values) not in ("number", "date"):  # Levels have no order, so take the best one.
         return float(np.abs(np.subtract(*_shares(bins, side, 0))).sum() / 2)
     places = values.rank(method="dense", na_option="top").to_numpy(int)
-    return float(np.abs(np.subtract(*_shares(places, side, 0)).cumsum()).max())
+    return float(ks_2samp(places[side], places[~side], method="asymp").statistic)
 
 
 def _redundancy(values: pd.Series, ranks: pd.DataFrame) -> float:
