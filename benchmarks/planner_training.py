@@ -20,16 +20,16 @@ from scipy import stats
 from sklearn import datasets
 
 from sem_graphs.eureka import load_pack, run_eureka
-from sem_graphs.eureka.compact import WINDOW, endings_for, read_item
+from sem_graphs.eureka.compact import WINDOW, read_item, suffixes_for
 from sem_graphs.eureka.filling import random_item
 from sem_graphs.eureka.packs import Constraints
 from sem_graphs.training import train_grpo, train_sft
-from sem_graphs.training.exercises import Exercise
+from sem_graphs.training.environments import RewardEnvironment
 from sem_graphs.training.rankers import rankers
 from sem_graphs.training.settings import DEFAULT_RANKER
 from sem_tools import Problem, Workspace
-from sem_tools.authors.endings import HeldTo
 from sem_tools.authors.local import load_local
+from sem_tools.authors.suffixes import SuffixLogitsProcessor
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 STUDIES_PER_TABLE = {
@@ -91,13 +91,15 @@ def search(data, workspace):
     return studies
 
 
-def sampled(folder, exercises, held):
+def sampled(folder, environments, held):
     """For each table and group, a planner's reply. None stands for one that was cut off."""
     tokenizer, network = load_local(str(folder))
     network, end, texts = network.merge_and_unload(), tokenizer.eos_token_id, []
-    chats = [e.prompt(e.window(n)) for e in exercises.values() for n in range(GROUPS_PER_TABLE)]
-    endings = [
-        endings_for(e.window(n), PACK) for e in exercises.values() for n in range(GROUPS_PER_TABLE)
+    chats = [e.prompt(e.window(n)) for e in environments.values() for n in range(GROUPS_PER_TABLE)]
+    suffixes = [
+        suffixes_for(e.window(n), PACK)
+        for e in environments.values()
+        for n in range(GROUPS_PER_TABLE)
     ]
     torch.manual_seed(0)
     for start in range(0, len(chats), PROMPTS_AT_ONCE):
@@ -108,36 +110,37 @@ def sampled(folder, exercises, held):
             tokenizer_kwargs={"padding_side": "left"},
             return_tensors="pt",
         ).to(network.device)
+        processor = SuffixLogitsProcessor(suffixes[start : start + PROMPTS_AT_ONCE], tokenizer)
         tokens = network.generate(
             **prompts,
             temperature=TEMPERATURE,
             pad_token_id=end,
-            logits_processor=[HeldTo(endings[start : start + PROMPTS_AT_ONCE], tokenizer)] * held,
+            logits_processor=[processor] if held else [],
         )[:, prompts["input_ids"].shape[1] :].tolist()
         texts += [
             tokenizer.decode(t, skip_special_tokens=True) if end in t else None for t in tokens
         ]
-    by_table = np.array(texts, dtype=object).reshape(len(exercises), GROUPS_PER_TABLE)
-    return dict(zip(exercises, by_table.tolist(), strict=True))
+    by_table = np.array(texts, dtype=object).reshape(len(environments), GROUPS_PER_TABLE)
+    return dict(zip(environments, by_table.tolist(), strict=True))
 
 
-def kept_replies(folder, exercises, held):
+def kept_replies(folder, environments, held):
     path = folder.with_suffix(".held.json" if held else ".replies.json")
     if not path.exists():
-        path.write_text(json.dumps(sampled(folder, exercises, held), indent=1))
+        path.write_text(json.dumps(sampled(folder, environments, held), indent=1))
     return json.loads(path.read_text())
 
 
-def scored(exercises, replies):
+def scored(environments, replies):
     """A row for each plan. Rewards are relative, so every policy's plans share each group."""
     ranker_for, rows = rankers(DEFAULT_RANKER), []
-    for name, exercise in exercises.items():
-        own = {column.name for column in exercise.profile.columns}
+    for name, environment in environments.items():
+        own = {column.name for column in environment.profile.columns}
         for group in range(GROUPS_PER_TABLE):
-            pooled = [("random", random_item(PACK, exercise.window(group), group).terse())]
+            pooled = [("random", random_item(PACK, environment.window(group), group).terse())]
             pooled += [(policy, found[name][group]) for policy, found in replies.items()]
-            answers = [exercise.mark(reply) for _, reply in pooled]
-            rewards = exercise.rewards(answers, ranker_for(exercise.study), group)
+            answers = [environment.mark(reply) for _, reply in pooled]
+            rewards = environment.rewards(answers, ranker_for(environment.study), group)
             for (policy, reply), answer, reward in zip(pooled, answers, rewards, strict=True):
                 ran = answer.indicators is not None
                 rows.append(
@@ -226,14 +229,16 @@ def main():
     if options.until == "grpo":
         return
     with timed("evaluation"):
-        exercises = {
-            name: Exercise(study_of(workspace, *table(options.data, name), metric="auc"), PACK)
+        environments = {
+            name: RewardEnvironment(
+                study_of(workspace, *table(options.data, name), metric="auc"), PACK
+            )
             for name in HELD_OUT.split()
         }
         for held in (False, True):
             print("Held to plans that fit, as in the graph" if held else "Sampled freely")
-            replies = {p.run.stage: kept_replies(p.folder, exercises, held) for p in (sft, grpo)}
-            report(scored(exercises, replies))
+            replies = {p.run.stage: kept_replies(p.folder, environments, held) for p in (sft, grpo)}
+            report(scored(environments, replies))
 
 
 if __name__ == "__main__":

@@ -10,9 +10,9 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage
 from pydantic import BaseModel
 
-from sem_tools.authors.endings import Endings
 from sem_tools.authors.local import LocalChatModel
 from sem_tools.authors.models import TAKES_RESPONSE_FORMAT
+from sem_tools.authors.suffixes import AllowedSuffixes
 from sem_tools.digests import digest
 from sem_tools.errors import AuthorError, BrokenReply, InputError
 from sem_tools.trials.records import Records, Usage
@@ -44,12 +44,12 @@ def consult(
     replay: bool = True,
     images: Sequence[dict[str, str]] = (),
     show_schema: bool = True,
-    endings: Endings | None = None,
+    suffixes: AllowedSuffixes | None = None,
 ) -> Answer:
     """Ask, or replay the stored answer to the same question on the same `occasion`.
 
     Without `show_schema` the messages are exactly `prefix` and `question`, as a model that was
-    fine-tuned on them needs. A local model is held to `endings`.
+    fine-tuned on them needs. A local model is held to `suffixes`.
     """
     key = digest(model_name(model), prefix, question, occasion, length=32)
     if replay and (stored := records.reply(key)):
@@ -59,7 +59,7 @@ def consult(
         prefix = f"{prefix}\n\nAnswer with one JSON object of this schema: {schema}"
     answer, usage = None, Usage()
     try:
-        message = _send(model, prefix, question, shape, images, endings)
+        message = _send(model, prefix, question, shape, images, suffixes)
         counted: Any = message.usage_metadata or {}
         tokens = {name: counted.get(name, 0) for name in ("input_tokens", "output_tokens")}
         usage = Usage(model_calls=1, **tokens)
@@ -84,7 +84,7 @@ def _send(
     question: str,
     shape: type[BaseModel],
     images: Sequence[dict[str, str]],
-    endings: Endings | None,
+    suffixes: AllowedSuffixes | None,
 ) -> AIMessage:
     options: dict[str, Any] = {}
     system = SystemMessage(prefix)
@@ -98,7 +98,7 @@ def _send(
             [{"type": "text", "text": prefix, "cache_control": {"type": "ephemeral"}}]
         )
     elif isinstance(model, LocalChatModel):
-        options["endings"] = endings
+        options["suffixes"] = suffixes
     elif TAKES_RESPONSE_FORMAT in (model.tags or ()):
         # In the body, because as an argument it makes the client raise on a cut-off reply.
         wanted = {"name": "answer", "schema": shape.model_json_schema()}

@@ -10,7 +10,7 @@ from langchain_core.messages import AIMessage, BaseMessage, convert_to_openai_me
 from langchain_core.outputs import ChatGeneration, ChatResult
 from pydantic import ConfigDict, Field, PrivateAttr
 
-from sem_tools.authors.endings import HeldTo
+from sem_tools.authors.suffixes import SuffixLogitsProcessor
 from sem_tools.errors import InputError
 
 REPLY_TOKENS = 2048
@@ -19,7 +19,7 @@ REPLY_TOKENS = 2048
 class LocalChatModel(BaseChatModel):
     """A Hugging Face id, or a folder with a model or a LoRA adapter. It loads at the first call.
 
-    `invoke` also takes `max_tokens`, `endings` and `temperature`; a temperature of 0 is greedy.
+    `invoke` also takes `max_tokens`, `suffixes` and `temperature`; a temperature of 0 is greedy.
     """
 
     model_config = ConfigDict(extra="forbid")
@@ -86,6 +86,7 @@ class LocalChatModel(BaseChatModel):
                 )
             room = min(room, window - asked)
         temperature = options.get("temperature", self.temperature)
+        suffixes = options.get("suffixes")
         listed = (
             usual.eos_token_id if isinstance(usual.eos_token_id, list) else [usual.eos_token_id]
         )
@@ -96,7 +97,7 @@ class LocalChatModel(BaseChatModel):
             eos_token_id=sorted(ends),
             pad_token_id=min(ends),
             do_sample=temperature > 0,
-            logits_processor=[HeldTo([e], tokenizer) for e in [options.get("endings")] if e],
+            logits_processor=[SuffixLogitsProcessor([suffixes], tokenizer)] if suffixes else [],
             **({"temperature": temperature} if temperature else {}),
             **({"stop_strings": stop, "tokenizer": tokenizer} if stop else {}),
         )[0, asked:].tolist()

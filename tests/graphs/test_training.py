@@ -8,15 +8,15 @@ from support import QUICK, churn
 
 from sem_cli import main
 from sem_graphs.eureka import load_pack, run_eureka
-from sem_graphs.eureka.compact import endings_for, read_item
+from sem_graphs.eureka.compact import read_item, suffixes_for
 from sem_graphs.eureka.compiling import checked
 from sem_graphs.eureka.plans import PlanItem
 from sem_graphs.training import train_grpo, train_sft
-from sem_graphs.training.exercises import Exercise
-from sem_graphs.training.lessons import Lesson, examples_of
+from sem_graphs.training.environments import RewardEnvironment
+from sem_graphs.training.examples import SFTExample, samples_of
 from sem_tools import InputError, Problem, Workspace
-from sem_tools.authors.endings import HeldTo
 from sem_tools.authors.models import chat_model
+from sem_tools.authors.suffixes import SuffixLogitsProcessor
 from sem_tools.errors import Stopped
 from sem_tools.progress import Progress
 
@@ -78,9 +78,9 @@ def chance_of(planner, study, item):
     from sem_tools.authors.local import load_local
 
     tokenizer, network = load_local(str(planner.folder))
-    exercise = Exercise(study, load_pack())
+    environment = RewardEnvironment(study, load_pack())
     prompt = tokenizer.apply_chat_template(
-        exercise.prompt(exercise.window(1)), add_generation_prompt=True, return_tensors="pt"
+        environment.prompt(environment.window(1)), add_generation_prompt=True, return_tensors="pt"
     )
     first = tokenizer.encode(item.terse(), add_special_tokens=False)[0]
     with torch.no_grad():
@@ -144,9 +144,11 @@ def test_both_stages_train_resume_and_load_on_a_gpu(taught, home, study, tmp_pat
     assert taught.run.log[-1]["loss"] < taught.run.log[0]["loss"] / 4
     assert [row["step"] for row in rewarded.run.log] == [1, 2, 3, 4]
     assert chance_of(rewarded, study, USEFUL) > chance_of(taught, study, USEFUL)
-    exercise = Exercise(study, load_pack())
-    reply = chat_model(rewarded.name, temperature=0).invoke(exercise.prompt(exercise.window(0)))
-    assert exercise.mark(reply.text).item == USEFUL
+    environment = RewardEnvironment(study, load_pack())
+    reply = chat_model(rewarded.name, temperature=0).invoke(
+        environment.prompt(environment.window(0))
+    )
+    assert environment.mark(reply.text).item == USEFUL
 
 
 @pytest.mark.parametrize("stage", ["sft", "grpo"])
@@ -182,8 +184,10 @@ def test_the_trainer_gets_the_papers_settings_by_default(base, study, tmp_path):
     from sem_graphs.training.settings import GrpoSettings
     from sem_tools.authors.local import load_local
 
-    exercises, settings = [Exercise(study, load_pack())], GrpoSettings(batches=1)
-    args = grpo_trainer(exercises, lambda _: None, settings, tmp_path, *load_local(str(base))).args
+    environments, settings = [RewardEnvironment(study, load_pack())], GrpoSettings(batches=1)
+    args = grpo_trainer(
+        environments, lambda _: None, settings, tmp_path, *load_local(str(base))
+    ).args
     assert (args.num_generations, args.learning_rate, args.epsilon) == (5, 2e-5, 0.2)
     assert args.per_device_train_batch_size * args.gradient_accumulation_steps == 5 * 64
     assert args.loss_type == "grpo"
@@ -218,10 +222,10 @@ def test_the_graph_asks_the_planner_in_the_very_tokens_of_its_training(
     outcome = run_eureka(study, planner=rewarded.name, rounds=1, candidates=2)
     assert [attempt.item for attempt in outcome.kept] == [USEFUL]
 
-    exercise = Exercise(study, load_pack())
-    system, user = first = exercise.prompt(exercise.window(0))
+    environment = RewardEnvironment(study, load_pack())
+    system, user = first = environment.prompt(environment.window(0))
     assert f"{system['content']}\n\n{user['content']}" in study.records.prompts()
-    taught = examples_of([Lesson(exercise, USEFUL)], windows=400, seed=0)
+    taught = samples_of([SFTExample(environment, USEFUL)], windows=400, seed=0)
     examples = [example for example in taught if example[0] == first][:1]
     [row] = sft_trainer(examples, SftSettings(), tmp_path, *load_local(str(base))).train_dataset
     pairs = zip(row["input_ids"], row["labels"], strict=True)
@@ -264,15 +268,21 @@ def test_the_commands_take_real_steps_on_smollm2(tmp_path, capsys):
 def test_whatever_a_local_planner_prefers_it_can_only_end_with_a_plan_that_fits(study):
     from transformers import AutoTokenizer
 
-    tokenizer, exercise = AutoTokenizer.from_pretrained(SMOL), Exercise(study, load_pack())
-    endings = endings_for(exercise.window(0), exercise.pack)
+    tokenizer, environment = (
+        AutoTokenizer.from_pretrained(SMOL),
+        RewardEnvironment(study, load_pack()),
+    )
+    suffixes = suffixes_for(environment.window(0), environment.pack)
     torch.manual_seed(0)
     plans = set()
     for _ in range(10):
-        held, written = HeldTo([endings], tokenizer), tokenizer.encode('{"why":"So.","template":"')
+        held, written = (
+            SuffixLogitsProcessor([suffixes], tokenizer),
+            tokenizer.encode('{"why":"So.","template":"'),
+        )
         while written[-1] != tokenizer.eos_token_id:
             scores = held(torch.tensor([written]), torch.rand(1, len(tokenizer)))
             written.append(int(scores.argmax()))
         item = read_item(tokenizer.decode(written[:-1]))
-        plans.add(checked(item, exercise.pack, exercise.profile).key)
+        plans.add(checked(item, environment.pack, environment.profile).key)
     assert len(plans) > 5

@@ -16,9 +16,9 @@ from sem_graphs.eureka.packs import load_pack
 from sem_graphs.eureka.plans import PlanItem
 from sem_graphs.eureka.rewards import FAILED
 from sem_graphs.training import CrossEncoderRanker, train_grpo, train_sft
-from sem_graphs.training.exercises import Exercise
+from sem_graphs.training.environments import RewardEnvironment
+from sem_graphs.training.examples import SFTExample, best_examples
 from sem_graphs.training.folder import RECORD, locked
-from sem_graphs.training.lessons import Lesson, best_lessons
 from sem_graphs.training.own_plans import own_plans
 from sem_graphs.training.rankers import rankers
 from sem_graphs.training.reward import JointReward
@@ -29,17 +29,17 @@ USELESS = PlanItem(why="They add up.", template="sum", columns=["c", "d"])
 END = 0
 
 
-def exercise_on(frame, workspace, **problem):
+def environment_on(frame, workspace, **problem):
     settings = {"target": "y", "estimator_params": QUICK, "folds": 2, **problem}
     study = workspace.define(Problem(table=workspace.load(frame).id, **settings))
-    return Exercise(study, load_pack())
+    return RewardEnvironment(study, load_pack())
 
 
 @pytest.fixture(scope="module")
-def exercise(tmp_path_factory):
+def environment(tmp_path_factory):
     frame = churn(400)
     extra = {f"noise {n}": np.random.default_rng(n).integers(5, size=400) for n in range(6)}
-    return exercise_on(frame.assign(**extra), Workspace(tmp_path_factory.mktemp("home")))
+    return environment_on(frame.assign(**extra), Workspace(tmp_path_factory.mktemp("home")))
 
 
 @pytest.fixture
@@ -47,12 +47,12 @@ def trainable():
     pytest.importorskip("trl")
 
 
-def rewards_of(replies, exercise, ranker, size, cut_off=()):
+def rewards_of(replies, environment, ranker, size, cut_off=()):
     logged = {}
-    rewards = JointReward([exercise], rankers(ranker), size, [END])(
+    rewards = JointReward([environment], rankers(ranker), size, [END])(
         [[{"role": "assistant", "content": reply}] for reply in replies],
         [[7, 7 if place in cut_off else END] for place in range(len(replies))],
-        exercise=[0] * len(replies),
+        environment_id=[0] * len(replies),
         seed=[place // size for place in range(len(replies))],
         log_metric=logged.__setitem__,
     )
@@ -69,45 +69,45 @@ class Prefers:
 
 
 @given(st.integers(0, 10_000))
-def test_an_example_shows_the_plans_columns_among_others(exercise, seed):
-    (_, user), reply = Lesson(exercise, USEFUL).example(random.Random(seed))
+def test_an_example_shows_the_plans_columns_among_others(environment, seed):
+    (_, user), reply = SFTExample(environment, USEFUL).sample(random.Random(seed))
     shown = [line.partition(":")[0] for line in user["content"].splitlines()[1:-1]]
     assert len(shown) == WINDOW
     assert set(read_item(reply).columns) <= set(shown)
 
 
 @given(st.integers(0, 10_000))
-def test_a_respelled_plan_matches_its_prompt(exercise, seed):
+def test_a_respelled_plan_matches_its_prompt(environment, seed):
     item = PlanItem(
         why="noise 1 per unit of noise 2", template="ratio", columns=["noise 1", "noise 2"]
     )
-    (_, user), reply = Lesson(exercise, item).example(random.Random(seed), respell=1)
+    (_, user), reply = SFTExample(environment, item).sample(random.Random(seed), respell=1)
     one, other = read_item(reply).columns
     assert re.fullmatch("noise[ _-]?1", one, re.IGNORECASE)
     assert read_item(reply).why == f"{one} per unit of {other}"
     assert all(f"\n{name}: number" in user["content"] for name in (one, other))
 
 
-def test_respelling_gives_a_name_many_forms(exercise):
-    lesson = Lesson(exercise, PlanItem(template="frequency", columns=["noise 1"]))
-    assert len({lesson.example(random.Random(n), respell=1)[1] for n in range(40)}) > 6
+def test_respelling_gives_a_name_many_forms(environment):
+    example = SFTExample(environment, PlanItem(template="frequency", columns=["noise 1"]))
+    assert len({example.sample(random.Random(n), respell=1)[1] for n in range(40)}) > 6
 
 
-def test_a_columns_place_in_the_prompt_gives_no_hint(exercise):
-    prompts = [Lesson(exercise, USEFUL).example(random.Random(n))[0][1] for n in range(60)]
+def test_a_columns_place_in_the_prompt_gives_no_hint(environment):
+    prompts = [SFTExample(environment, USEFUL).sample(random.Random(n))[0][1] for n in range(60)]
     lines = [[line[:2] for line in prompt["content"].splitlines()] for prompt in prompts]
     assert {shown.index("a:") for shown in lines} == set(range(1, WINDOW + 1))
 
 
-def test_past_plans_that_the_prompt_cannot_justify_are_passed_over(exercise):
+def test_past_plans_that_the_prompt_cannot_justify_are_passed_over(environment):
     on_a_feature = PlanItem(template="ratio", columns=["a", "product_a_b"])
     on_numbers = PlanItem(template="cross", columns=["noise 0", "noise 1"])
     items = [on_a_feature, on_numbers, USEFUL, USEFUL, USELESS]
-    assert [lesson.item for lesson in best_lessons(exercise, items, 9)] == [USEFUL, USELESS]
-    assert [lesson.item for lesson in best_lessons(exercise, items, 1)] == [USEFUL]
+    assert [example.item for example in best_examples(environment, items, 9)] == [USEFUL, USELESS]
+    assert [example.item for example in best_examples(environment, items, 1)] == [USEFUL]
 
 
-def test_a_plan_that_does_not_run_gets_the_lowest_reward_and_no_ranking(exercise):
+def test_a_plan_that_does_not_run_gets_the_lowest_reward_and_no_ranking(environment):
     broken = [
         "I suggest a ratio.",
         PlanItem(template="ratio", columns=["a", "elsewhere"]).terse(),
@@ -118,50 +118,53 @@ def test_a_plan_that_does_not_run_gets_the_lowest_reward_and_no_ranking(exercise
     ]
     ranker = Prefers("add up")
     replies = [*broken, USEFUL.terse(), USELESS.terse()]
-    rewards, logged = rewards_of(replies, exercise, ranker, size=8, cut_off=[5])
+    rewards, logged = rewards_of(replies, environment, ranker, size=8, cut_off=[5])
     assert rewards[:6] == [FAILED] * 6
     assert min(rewards[6:]) > FAILED
     assert len(ranker.shown) == 2
     assert logged["ran"] == 0.25
 
 
-def test_each_group_mixes_its_own_metric_and_semantic_rewards(exercise):
+def test_each_group_mixes_its_own_metric_and_semantic_rewards(environment):
     replies = [USEFUL.terse(), USELESS.terse(), USELESS.terse(), USEFUL.terse()]
-    metric, _ = rewards_of(replies, exercise, "none", size=2)
-    joint, _ = rewards_of(replies, exercise, Prefers("add up"), size=2)
+    metric, _ = rewards_of(replies, environment, "none", size=2)
+    joint, _ = rewards_of(replies, environment, Prefers("add up"), size=2)
     assert metric[0] == metric[3] > metric[1] == metric[2]
     assert joint == pytest.approx(0.6 * np.array(metric) + 0.4 * np.array([0, 1, 1, 0]))
 
 
 def test_a_chat_model_ranks_and_its_failure_is_never_a_reward(workspace):
-    exercise, pair = exercise_on(churn(300), workspace), [USEFUL.terse(), USELESS.terse()]
+    environment, pair = environment_on(churn(300), workspace), [USEFUL.terse(), USELESS.terse()]
     rambling = FakeListChatModel(responses=["Both are fine."])
-    assert rewards_of(pair, exercise, rambling, size=2)[0] == [None, None]
+    assert rewards_of(pair, environment, rambling, size=2)[0] == [None, None]
     with pytest.raises(AuthorError, match="5 groups in a row"):
-        rewards_of(pair * 5, exercise, rambling, size=2)
+        rewards_of(pair * 5, environment, rambling, size=2)
     at_last = FakeListChatModel(responses=["Both are fine.", '{"ranks": [1, 1]}'])
-    metric = np.array(rewards_of(pair, exercise, None, size=2)[0])
-    assert rewards_of(pair, exercise, at_last, size=2)[0] == pytest.approx(0.6 * metric + 0.2)
+    metric = np.array(rewards_of(pair, environment, None, size=2)[0])
+    assert rewards_of(pair, environment, at_last, size=2)[0] == pytest.approx(0.6 * metric + 0.2)
 
 
-def test_a_plan_is_scored_once_whatever_its_reason(exercise, monkeypatch):
-    first = exercise.mark(USEFUL.terse())
-    monkeypatch.setattr("sem_graphs.training.exercises.measure", None)
+def test_a_plan_is_scored_once_whatever_its_reason(environment, monkeypatch):
+    first = environment.mark(USEFUL.terse())
+    monkeypatch.setattr("sem_graphs.training.environments.measure", None)
     again = PlanItem(why="Other words.", template="product", columns=["B", "a"])
-    assert Exercise(exercise.study, load_pack()).mark(again.terse()).indicators == first.indicators
+    assert (
+        RewardEnvironment(environment.study, load_pack()).mark(again.terse()).indicators
+        == first.indicators
+    )
 
 
 def test_sealed_rows_move_no_prompt_and_no_reward(workspace):
     frame = churn(400)
-    one = exercise_on(frame, workspace)
+    one = environment_on(frame, workspace)
     frame.loc[one.study.sealed, ["a", "b", "c"]] = 99.0
-    other = exercise_on(frame, workspace)
+    other = environment_on(frame, workspace)
     assert other.study.id != one.study.id
     assert other.profile == one.profile
     assert other.mark(USEFUL.terse()) == one.mark(USEFUL.terse())
     assert (one.study.seals.opened() == ~one.study.sealed).all()
     with pytest.raises(InputError, match="searched every row"):
-        exercise_on(frame, workspace, judged_by="outer_folds")
+        environment_on(frame, workspace, judged_by="outer_folds")
 
 
 def test_the_cross_encoder_prefers_the_relevant_reason(trainable):

@@ -1,8 +1,8 @@
 """One round's candidates on the study's own folds: checked, scored, and held to the threshold."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from sem_graphs.eureka.enforcing import check_reads
 from sem_graphs.eureka.history import Attempt
 from sem_graphs.eureka.lineage import ORIGIN, next_step
 from sem_graphs.eureka.profiles import Profile
-from sem_graphs.eureka.state import Run
+from sem_graphs.eureka.state import EurekaRun
 from sem_tools.errors import ProgramError
 from sem_tools.evaluation.intervals import SEARCH_ALPHA
 from sem_tools.evaluation.pruning import CAREFUL, Pruner
@@ -32,12 +32,11 @@ RETRY_ALPHA = 0.15
 @dataclass
 class Bench:
     study: "Study"
-    run: Run
+    run: EurekaRun
     parent: Trial
     profile: Profile
     author: str
     progress: Progress
-    _programs: dict[int, Program] = field(default_factory=dict)
 
     def admitted(self, place: int) -> Attempt:
         """An attempt at that item of the plan, with an error if the item is not allowed."""
@@ -62,12 +61,11 @@ class Bench:
                 except ProgramError as error:
                     attempt.error = self.study.disclosure.failure(error)
         trials = self._tell([program for _, program in runnable], self.parent)
-        for (attempt, program), trial in zip(runnable, trials, strict=True):
+        for (attempt, _), trial in zip(runnable, trials, strict=True):
             attempt.trial, attempt.error = trial.id, trial.error
             if trial.score and self.parent.score:
                 attempt.features = _added(trial, self.parent)
                 attempt.gain = trial.score.gain_over(self.parent.score)
-                self._programs[trial.id] = program
 
     def keep(self, attempts: Sequence[Attempt]) -> Trial:
         """Keep the best that passes; the others that looked good must pass again on top of it."""
@@ -78,6 +76,7 @@ class Bench:
             for attempt in attempts
             if attempt.trial and attempt.gain and not retired & set(attempt.features)
         ]
+        programs = {a.trial: trial.programs[next_step(self.parent)] for a, trial in candidates}
         while candidates := [(a, t) for a, t in candidates if t.score and len(a.features) <= room]:
             promising = [(a, t) for a, t in candidates if _least_gain(t, current, RETRY_ALPHA) > 0]
             if passing := [pair for pair in candidates if self._passes(*pair, current)]:
@@ -87,9 +86,9 @@ class Bench:
                 self.study.accept([trial.id])
                 again = [a for a, _ in promising if a is not winner and len(a.features) <= room]
             else:
-                # One that lost a race to a candidate which was not kept is scored in full.
+                # One that was pruned behind a candidate which was not kept is scored in full.
                 again, pruner = [a for a, t in promising if t.status == "pruned"], None
-            trials = self._tell([self._programs[a.trial or 0] for a in again], current, pruner)
+            trials = self._tell([programs[a.trial] for a in again], current, pruner)
             candidates = list(zip(again, trials, strict=True))
         return current
 
@@ -108,19 +107,16 @@ class Bench:
         """Each is rejected until it passes, so that no default can choose it."""
         if not programs:
             return []
-        settings: dict[str, Any] = {
-            "step": next_step(parent),
-            "origin": ORIGIN,
-            "incumbent": parent.id,
-        }
         trials = self.study.tell(
             programs,
             GenFeatures(),
             parent.id,
             self.author,
             self.progress,
+            step=next_step(parent),
+            origin=ORIGIN,
             pruner=pruner,
-            **settings,
+            incumbent=parent.id,
         )
         self.study.reject(trial.id for trial in trials)
         return trials

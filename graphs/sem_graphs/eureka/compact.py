@@ -11,7 +11,7 @@ from sem_graphs.eureka.filling import fillings
 from sem_graphs.eureka.packs import Pack
 from sem_graphs.eureka.plans import PlanItem
 from sem_graphs.eureka.profiles import Column, Profile
-from sem_tools.authors.endings import Endings
+from sem_tools.authors.suffixes import AllowedSuffixes
 from sem_tools.errors import ProgramError
 
 SYSTEM = "Plan a feature."
@@ -42,7 +42,7 @@ def compact_prompt(shown: Profile, pack: Pack) -> tuple[str, str]:
     return SYSTEM, "\n".join([*lines, f"Templates: {' '.join(usable)}"])
 
 
-def endings_for(shown: Profile, pack: Pack) -> Endings:
+def suffixes_for(shown: Profile, pack: Pack) -> AllowedSuffixes:
     """Every way to end a plan with a template and columns of the `window` that suit its slots."""
     items = []
     for name, template in pack.allowed.items():
@@ -57,7 +57,9 @@ def endings_for(shown: Profile, pack: Pack) -> Endings:
             ]
         most = pack.constraints.max_columns or WINDOW
         items += [PlanItem(template=name, columns=names) for names in found if len(names) <= most]
-    return Endings(BEFORE_TEMPLATE, [item.terse().partition(BEFORE_TEMPLATE)[2] for item in items])
+    return AllowedSuffixes(
+        BEFORE_TEMPLATE, [item.terse().partition(BEFORE_TEMPLATE)[2] for item in items]
+    )
 
 
 def read_item(reply: str) -> PlanItem:
@@ -70,5 +72,5 @@ def read_item(reply: str) -> PlanItem:
 
 
 def _line(column: Column) -> str:
-    strength = " strong" if column.strength >= STRONG else " weak" * (column.strength < WEAK)
+    strength = " strong" if column.strength >= STRONG else " weak" if column.strength < WEAK else ""
     return f"{column.name}: {column.kind}{strength}"

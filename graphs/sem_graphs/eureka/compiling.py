@@ -77,7 +77,8 @@ def checked(item: PlanItem, pack: "Pack", profile: Profile) -> PlanItem:
             f"The pack allows no template {item.template!r}; it has {listed(pack.allowed, most=30)}."
         )
     slots = list(template.slots.values())
-    slots += slots[-1:] * (len(names) - len(slots)) * slots[-1].many
+    if slots[-1].many:
+        slots += slots[-1:] * (len(names) - len(slots))
     if len(names) != len(slots) or len(set(names)) < len(names):
         raise ProgramError(f"{item.template} takes {len(template.slots)} different column(s).")
     for name, slot in zip(names, slots, strict=True):

@@ -9,7 +9,7 @@ from sem_graphs.eureka.node import Node
 from sem_graphs.eureka.profiles import profile_of
 from sem_graphs.eureka.ranking import ChatRanker, Ranker, ranking_context, shuffled_ranks
 from sem_graphs.eureka.rewards import joint_rewards
-from sem_graphs.eureka.state import Run, as_json
+from sem_graphs.eureka.state import EurekaRun, as_json
 from sem_tools.authors.conversation import BrokenReply
 from sem_tools.progress import Progress
 
@@ -23,7 +23,7 @@ OWN_WORK_NOTE = "{} ranked its own work, so the semantic reward is no second opi
 class Critic(Node):
     """Adds indicators and rewards to the last round of `history`. Its model may be a `Ranker`."""
 
-    def step(self, run: Run, study: "Study", progress: Progress) -> dict[str, Any]:
+    def step(self, run: EurekaRun, study: "Study", progress: Progress) -> dict[str, Any]:
         group = [attempt for attempt in run.history if attempt.round == run.rounds_done]
         ran = [attempt for attempt in group if attempt.gain]
         progress.say(f"Round {run.rounds_done}: rewarding {len(ran)} candidate(s)")
@@ -39,7 +39,7 @@ class Critic(Node):
             attempt.reward = reward
         return {"history": as_json(run.history), "notes": run.noting(note)}
 
-    def _ranks(self, ran: list[Attempt], run: Run, study: "Study") -> tuple[list[float], str]:
+    def _ranks(self, ran: list[Attempt], run: EurekaRun, study: "Study") -> tuple[list[float], str]:
         """The ranks, if there are any, and what the user should know about them."""
         if self.model is None:
             return [], NO_RANKER_NOTE

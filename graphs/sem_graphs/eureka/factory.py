@@ -12,7 +12,7 @@ from sem_graphs.eureka.candidates import Bench
 from sem_graphs.eureka.history import Attempt
 from sem_graphs.eureka.node import Node
 from sem_graphs.eureka.planner import current_trial, usable_profile
-from sem_graphs.eureka.state import NO_MODEL, Run, as_json
+from sem_graphs.eureka.state import NO_MODEL, EurekaRun, as_json
 from sem_tools.authors.conversation import BrokenReply
 from sem_tools.authors.repair import Draft, caught, repair_loop
 from sem_tools.progress import Progress
@@ -37,7 +37,7 @@ class Coded(BaseModel, extra="forbid"):
 class Factory(Node):
     """Builds and scores `plan`, and adds to `history` and `trial`. Scores alone decide what stays."""
 
-    def step(self, run: Run, study: "Study", progress: Progress) -> dict[str, Any]:
+    def step(self, run: EurekaRun, study: "Study", progress: Progress) -> dict[str, Any]:
         coder = name_of(self.model) if self.model else ""
         author = coder or (BUILT_IN if run.planned_by == NO_MODEL else run.planned_by)
         with study.working(progress):
@@ -54,9 +54,8 @@ class Factory(Node):
 
         def score(some: Drafts) -> list[str | None]:
             bench.score([draft.task for draft in some])
-            return [
-                d.task.error if d.task in rules else None for d in some
-            ]  # No model mends a template.
+            # No model mends a template.
+            return [d.task.error if d.task in rules else None for d in some]
 
         repair_loop(drafts, write, score, 1 + MAX_REPAIRS)
         trial = bench.keep(attempts)

@@ -10,7 +10,7 @@ from sem_graphs.eureka.critic import Critic
 from sem_graphs.eureka.factory import Factory
 from sem_graphs.eureka.planner import Planner
 from sem_graphs.eureka.plans import MAX_ITEMS, PlanItem
-from sem_graphs.eureka.state import EurekaState, Run, as_json
+from sem_graphs.eureka.state import EurekaRun, EurekaState, as_json
 from sem_tools.errors import parse_arguments
 from sem_tools.tables.profile import quoted
 from sem_tools.workspace import Workspace
@@ -61,13 +61,13 @@ def server_graph() -> "CompiledStateGraph[Any, Any, Any, Any]":
 
 
 def next_round(state: EurekaState) -> str:
-    run = parse_arguments(Run, state)
+    run = parse_arguments(EurekaRun, state)
     return "planner" if run.rounds_done < run.rounds and run.room > 0 else END
 
 
 def approval(state: EurekaState) -> dict[str, Any]:
     """With `approve` on, wait for the plan to be approved, edited or refused."""
-    run = parse_arguments(Run, state)
+    run = parse_arguments(EurekaRun, state)
     if not (run.approve and run.plan):
         return {}
     lines = [

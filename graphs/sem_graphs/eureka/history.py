@@ -47,7 +47,7 @@ class Attempt(BaseModel):
         text += f", reward {self.reward.total:.2f}" if self.reward else ""
         if self.kept:
             return f"{text}, kept as {quoted(', '.join(self.features), 100)}"
-        return text + ", not confirmed" * (gain.low > 0)
+        return f"{text}, not confirmed" if gain.low > 0 else text
 
     @property
     def label(self) -> str:

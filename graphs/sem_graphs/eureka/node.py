@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 from langgraph.config import get_config, get_stream_writer
 
 from sem_graphs.eureka.asking import AGENT
-from sem_graphs.eureka.state import EurekaState, Run
+from sem_graphs.eureka.state import EurekaRun, EurekaState
 from sem_tools.authors.models import chat_model
 from sem_tools.errors import parse_arguments
 from sem_tools.progress import Progress
@@ -26,12 +26,12 @@ class Node:
         self.studies = studies or Workspace()
 
     def __call__(self, state: EurekaState) -> dict[str, Any]:
-        run, studies = parse_arguments(Run, state), self.studies
+        run, studies = parse_arguments(EurekaRun, state), self.studies
         study = studies.study(run.study) if isinstance(studies, Workspace) else studies
         study.data.goal  # noqa: B018 (raises if there is no target)
         return self.step(run, study, _progress())
 
-    def step(self, run: Run, study: "Study", progress: Progress) -> dict[str, Any]:
+    def step(self, run: EurekaRun, study: "Study", progress: Progress) -> dict[str, Any]:
         """The state's changes. It runs again after an interrupt, so it must be safe to repeat."""
         raise NotImplementedError
 

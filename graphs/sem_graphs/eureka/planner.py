@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from sem_graphs.eureka import prompts
 from sem_graphs.eureka.asking import AGENT, ask, name_of
-from sem_graphs.eureka.compact import compact_prompt, endings_for, window
+from sem_graphs.eureka.compact import compact_prompt, suffixes_for, window
 from sem_graphs.eureka.history import Steering
 from sem_graphs.eureka.lineage import chosen_parent, without
 from sem_graphs.eureka.node import Node
@@ -15,7 +15,7 @@ from sem_graphs.eureka.packs import Constraints
 from sem_graphs.eureka.plans import Plan, PlanItem
 from sem_graphs.eureka.profiles import Profile, profile_of
 from sem_graphs.eureka.screening import screened_plan
-from sem_graphs.eureka.state import NO_MODEL, Run, as_json
+from sem_graphs.eureka.state import NO_MODEL, EurekaRun, as_json
 from sem_tools.authors.conversation import BrokenReply, consult
 from sem_tools.progress import Progress
 from sem_tools.workspace import Workspace
@@ -48,7 +48,7 @@ class Planner(Node):
         trained = self.model and (Path(name_of(self.model)).expanduser() / TRAINED_MARK).is_file()
         self.has_coder, self.compact = has_coder, bool(trained) if compact is None else compact
 
-    def step(self, run: Run, study: "Study", progress: Progress) -> dict[str, Any]:
+    def step(self, run: EurekaRun, study: "Study", progress: Progress) -> dict[str, Any]:
         progress.say(f"Round {run.rounds_done + 1} of {run.rounds}: planning")
         with study.working(progress):
             parent = current_trial(study, run, progress)
@@ -76,7 +76,9 @@ class Planner(Node):
             "notes": run.noting(*self._notes(run, study, parent, len(items))),
         }
 
-    def _notes(self, run: Run, study: "Study", parent: "Trial", planned: int) -> Iterator[str]:
+    def _notes(
+        self, run: EurekaRun, study: "Study", parent: "Trial", planned: int
+    ) -> Iterator[str]:
         if self.model is None:
             yield NO_MODEL_NOTE
         if parent.id and not run.history:
@@ -93,7 +95,7 @@ class Planner(Node):
             yield f"Round {run.rounds_done + 1} had nothing new to try."
 
     def _one_by_one(
-        self, run: Run, study: "Study", profile: Profile, progress: Progress
+        self, run: EurekaRun, study: "Study", profile: Profile, progress: Progress
     ) -> list[PlanItem]:
         """Each question shows another draw of columns, in which rewarded ones come first."""
         study.open_training_rows()
@@ -108,7 +110,7 @@ class Planner(Node):
                 break
             progress.check()
             shown = window(profile, run.pack, seed, weights)
-            prompt, endings = compact_prompt(shown, run.pack), endings_for(shown, run.pack)
+            prompt, suffixes = compact_prompt(shown, run.pack), suffixes_for(shown, run.pack)
             with suppress(BrokenReply):
                 item = consult(
                     self.model,
@@ -117,7 +119,7 @@ class Planner(Node):
                     PlanItem,
                     seed,
                     show_schema=False,
-                    endings=endings,
+                    suffixes=suffixes,
                 )
                 replies[item.key] = item
         if not replies:
@@ -125,13 +127,13 @@ class Planner(Node):
         return [item for key, item in replies.items() if key not in tried]
 
 
-def current_trial(study: "Study", run: Run, progress: Progress) -> "Trial":
+def current_trial(study: "Study", run: EurekaRun, progress: Progress) -> "Trial":
     if run.trial is not None:
         return study.trial(run.trial)
     return without(study, chosen_parent(study, run.parent), run.retire, progress)
 
 
-def usable_profile(study: "Study", parent: "Trial", run: Run) -> Profile:
+def usable_profile(study: "Study", parent: "Trial", run: EurekaRun) -> Profile:
     """Kept features can be built on, unless that would get round the pack's `max_columns`."""
     profile = profile_of(study, parent)
     if not run.pack.constraints.max_columns:
@@ -139,7 +141,7 @@ def usable_profile(study: "Study", parent: "Trial", run: Run) -> Profile:
     return profile.without(name for attempt in run.kept for name in attempt.features)
 
 
-def _open_items(run: Run, profile: Profile) -> list[PlanItem]:
+def _open_items(run: EurekaRun, profile: Profile) -> list[PlanItem]:
     """Half of the seats are left to the factory's model, each with a bucket of columns in turn."""
     buckets, seats = prompts.bucket_lines(profile, run.pack), (run.candidates + 1) // 2
     if not (buckets and run.pack.constraints.allow_rules):

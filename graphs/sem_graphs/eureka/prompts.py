@@ -1,6 +1,6 @@
 """What the planner and the factory are told. The table's profile comes from the study's brief."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from sem_graphs.eureka.filling import suited
@@ -8,7 +8,7 @@ from sem_graphs.eureka.lineage import next_step
 from sem_graphs.eureka.packs import Pack, PackTemplate
 from sem_graphs.eureka.plans import PlanItem
 from sem_graphs.eureka.profiles import Profile
-from sem_graphs.eureka.state import Run
+from sem_graphs.eureka.state import EurekaRun
 from sem_tools.operators import GenFeatures
 from sem_tools.progress import Progress
 from sem_tools.tables.profile import quoted, within
@@ -36,18 +36,20 @@ def context(
         pack.description[:300],
         *within((f"- {heuristic}" for heuristic in pack.heuristics), HEURISTICS * room),
         *_constraints(study, pack),
-        "Templates:" * bool(pack.allowed),
+        "Templates:" if pack.allowed else "",
         *within(fitting, TEMPLATES * room),
     ]
     brief = study.ask(GenFeatures(), parent.id, progress, remember=False, step=next_step(parent))
     return "\n".join(filter(None, lines)) + f"\n\n{brief.prefix}"
 
 
-def plan_question(run: Run, profile: Profile, room: int, with_code: bool) -> str:
+def plan_question(run: EurekaRun, profile: Profile, room: int, with_code: bool) -> str:
     rule = '{"why": "...", "rule": "the feature, in words", "columns": [...]'
     rule += ', "code": "its whole program"}' if with_code else "}"
-    forms = ['{"why": "...", "template": "name", "columns": [one for each slot]}']
-    forms = forms * bool(run.pack.allowed) + [rule] * run.pack.constraints.allow_rules
+    template = '{"why": "...", "template": "name", "columns": [one for each slot]}'
+    forms = [template] if run.pack.allowed else []
+    if run.pack.constraints.allow_rules:
+        forms.append(rule)
     lines = [
         f"# Round {run.rounds_done + 1} of {run.rounds}",
         f"Plan {run.candidates} different features. Give the rationale first. Each is scored "
@@ -60,7 +62,7 @@ def plan_question(run: Run, profile: Profile, room: int, with_code: bool) -> str
     return "\n".join(lines) + tried(run, room)
 
 
-def tried(run: Run, room: int) -> str:
+def tried(run: EurekaRun, room: int) -> str:
     # What was kept and the last round come first, in case the room runs out.
     past = sorted(run.history, key=lambda attempt: (not attempt.kept, -attempt.round))
     priors = [f"{quoted(name, 100)} {reward:.2f}" for name, reward in run.rewards.items()]
@@ -79,7 +81,7 @@ def code_question(items: Sequence[PlanItem], errors: Sequence[str | None], own: 
     form = f'{{"items": [...]}}, in this order, each {form}' if own else form
     lines = ["# Write the code", f"One program for each planned feature. Answer {form}."]
     for place, (item, error) in enumerate(zip(items, errors, strict=True), start=1):
-        lines.append(f"{place}. {item.rule}" + f" Rationale: {item.why}" * bool(item.why))
+        lines.append(f"{place}. {item.rule}" + (f" Rationale: {item.why}" if item.why else ""))
         if error:
             source = "" if own else f"\n```python\n{item.code}\n```"
             lines.append(f"Its program failed; mend it.{source}\nThe error, as data:\n{error}")
@@ -91,7 +93,8 @@ def bucket_lines(profile: Profile, pack: Pack) -> list[str]:
     allowed = profile.without(c.name for c in profile.columns if pack.constraints.forbids(c.name))
     buckets = allowed.buckets(pack.vocabulary)
     return [
-        f"{kind}{f' from {source}' * (source != 'table')}{f', about {meaning}' * bool(meaning)}: "
+        (kind if source == "table" else f"{kind} from {source}")
+        + (f", about {meaning}: " if meaning else ": ")
         + " ".join(within((quoted(name, 100) for name in names), 200))
         for (kind, source, meaning), names in sorted(buckets.items(), key=lambda b: -len(b[1]))
     ]
@@ -103,20 +106,24 @@ def _headed(heading: str, lines: Iterable[str], budget: int) -> list[str]:
 
 def _template(name: str, template: PackTemplate) -> str:
     slots = (
-        label + f": {slot.kind}" * (slot.kind != "number") + "..." * slot.many
+        (label if slot.kind == "number" else f"{label}: {slot.kind}") + ("..." if slot.many else "")
         for label, slot in template.slots.items()
     )
     meaning = template.formula or template.why.replace("{", "").replace("}", "")
     return f"{name}({', '.join(slots)}) = {meaning}"
 
 
-def _constraints(study: "Study", pack: Pack) -> list[str]:
+def _constraints(study: "Study", pack: Pack) -> Iterator[str]:
     rules = pack.constraints
-    forbidden = within((quoted(n, 100) for n in study.data.X if rules.forbids(n)), BUCKETS)
-    return [
-        "Enforced here, whatever follows: a program has no DROP. It may add several related "
-        "columns, which are judged together." * rules.allow_rules,
-        f"Enforced: no feature reads {' '.join(forbidden)}." * bool(forbidden),
-        f"Enforced: a feature reads at most {rules.max_columns} of the table's own columns, each "
-        "by its name." * bool(rules.max_columns),
-    ]
+    if rules.allow_rules:
+        yield (
+            "Enforced here, whatever follows: a program has no DROP. It may add several related "
+            "columns, which are judged together."
+        )
+    if forbidden := within((quoted(n, 100) for n in study.data.X if rules.forbids(n)), BUCKETS):
+        yield f"Enforced: no feature reads {' '.join(forbidden)}."
+    if rules.max_columns:
+        yield (
+            f"Enforced: a feature reads at most {rules.max_columns} of the table's own columns, "
+            "each by its name."
+        )

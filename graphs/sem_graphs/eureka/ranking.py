@@ -1,4 +1,4 @@
-"""The semantic reward's judge: it ranks a group of rationales, and never sees their scores."""
+"""The semantic reward's ranker: it ranks a group of rationales, and never sees their scores."""
 
 import random
 from collections.abc import Sequence

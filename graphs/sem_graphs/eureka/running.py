@@ -13,7 +13,7 @@ from sem_graphs.eureka.graph import build_graph
 from sem_graphs.eureka.history import RUN_FACT, Attempt, PastRun, mean_rewards
 from sem_graphs.eureka.lineage import chosen_parent
 from sem_graphs.eureka.packs import Pack, load_pack
-from sem_graphs.eureka.state import Run, Settings
+from sem_graphs.eureka.state import EurekaRun, EurekaSettings
 from sem_tools.authors.conversation import model_name
 from sem_tools.authors.models import chat_model
 from sem_tools.digests import digest
@@ -63,7 +63,7 @@ class Outcome:
                 "Feature": attempt.label,
                 "Gain": signed(attempt.gain.value) if attempt.gain else "failed",
                 "Reward": f"{attempt.reward.total:.2f}" if attempt.reward else "",
-                "Kept": "yes" * attempt.kept,
+                "Kept": "yes" if attempt.kept else "",
             }
             for attempt in self.history
         ]
@@ -89,10 +89,10 @@ def run_eureka(
     """Search a study for features. It never looks at the sealed rows; `judge` does.
 
     `planner`, `factory` and `critic` each take a chat model, its name, "agent" or a node of your
-    own, and `model` stands for those left out. `settings` are `Settings`. The same call resumes a
+    own, and `model` stands for those left out. `settings` are `EurekaSettings`. The same call resumes a
     search that was cut short, answers an interrupt with `answer`, or goes on to more `rounds`.
     """
-    chosen, pack = parse_arguments(Settings, settings), load_pack(pack)
+    chosen, pack = parse_arguments(EurekaSettings, settings), load_pack(pack)
     study.data.goal  # noqa: B018 (raises if there is no target)
     chosen.parent = chosen_parent(study, chosen.parent).id
     given = {"planner": planner, "factory": factory, "critic": critic}
@@ -117,7 +117,7 @@ def run_eureka(
         if not state.tasks and (not before.tasks or state.values["rounds"] < chosen.rounds):
             graph.invoke(inputs, config)
             state = graph.get_state(config)
-    run = parse_arguments(Run, state.values)
+    run = parse_arguments(EurekaRun, state.values)
     if not state.tasks:
         past = PastRun(pack=pack, history=run.history)
         study.records.remember(RUN_FACT + thread, past.model_dump(mode="json"))

@@ -14,7 +14,7 @@ from sem_graphs.eureka.history import Steering
 from sem_graphs.eureka.indicators import bins_of
 from sem_graphs.eureka.plans import PlanItem
 from sem_graphs.eureka.profiles import Profile
-from sem_graphs.eureka.state import Run
+from sem_graphs.eureka.state import EurekaRun
 from sem_tools.blocks import number
 from sem_tools.errors import ProgramError
 from sem_tools.evaluation.diagnostics import residuals
@@ -37,7 +37,7 @@ STRENGTH_FLOOR = 0.002
 
 
 def screened_plan(
-    study: "Study", parent: "Trial", run: Run, profile: Profile, most: int
+    study: "Study", parent: "Trial", run: EurekaRun, profile: Profile, most: int
 ) -> tuple[list[PlanItem], dict[str, list[int]]]:
     """The fillings that best explain the errors, weighed by the rewards so far.
 
@@ -71,7 +71,7 @@ def screened_plan(
 
 
 def _pool(
-    name: str, run: Run, profile: Profile, steering: Steering, chance: random.Random
+    name: str, run: EurekaRun, profile: Profile, steering: Steering, chance: random.Random
 ) -> dict[Template, PlanItem]:
     """A template's untried fillings. In a wide table, strong and rewarded columns come oftener."""
     template, past = run.pack.templates[name], [attempt.item for attempt in run.history]

@@ -1,4 +1,4 @@
-"""The graph's state. It is plain JSON, so any checkpointer can store it; `Run` is its typed view."""
+"""The graph's state. It is plain JSON, so any checkpointer can store it; `EurekaRun` is its typed view."""
 
 from typing import Annotated, Any, TypedDict
 
@@ -13,7 +13,7 @@ NO_MODEL = "the pack"
 
 
 class EurekaState(TypedDict, total=False):
-    """Only `study`, an id, is needed as input. `Settings` and `Run` say what the others mean."""
+    """Only `study`, an id, is needed as input. `EurekaSettings` and `EurekaRun` say what the others mean."""
 
     study: str
     pack: str | dict[str, Any]
@@ -34,7 +34,7 @@ class EurekaState(TypedDict, total=False):
     notes: list[str]
 
 
-class Settings(BaseModel, extra="forbid"):
+class EurekaSettings(BaseModel, extra="forbid"):
     rounds: int = Field(4, ge=1, le=MAX_ROUNDS)
     candidates: int = Field(5, ge=1, le=MAX_ITEMS)
     """K: how many features a plan holds."""
@@ -49,10 +49,10 @@ class Settings(BaseModel, extra="forbid"):
     retire: list[str] = []
     """Features to take out of the parent trial, and never to keep again."""
     parent: int | None = None
-    """The trial to build on; by default the best one that Eureka did not make."""
+    """The trial to build on; by default the best that Eureka did not make. It may be pruned."""
 
 
-class Run(Settings, extra="ignore"):
+class EurekaRun(EurekaSettings, extra="ignore"):
     study: str
     pack: Pack = Field("general", validate_default=True)
     trial: int | None = None

@@ -14,7 +14,7 @@ from sem_graphs.surges.outlook import Outlook
 from sem_graphs.surges.review import Reviewer
 from sem_graphs.surges.rolling import searched
 from sem_graphs.surges.rows import Rows, build_rows
-from sem_graphs.surges.run import Run
+from sem_graphs.surges.run import SurgeRun
 from sem_graphs.surges.studies import study_of
 from sem_graphs.surges.usage import Search, Usage
 from sem_tools.errors import InputError, parse_arguments
@@ -45,7 +45,7 @@ def forecast_surges(
     told = _progress(progress)
     rows = _rows(log, usage, read, workspace, told)
     study = study_of(rows, workspace)
-    return Run(workspace, rows, study, choices, read, _path(log, workspace), told).outlook()
+    return SurgeRun(workspace, rows, study, choices, read, _path(log, workspace), told).outlook()
 
 
 def retrain_surges(
@@ -90,7 +90,7 @@ def retrain_surges(
     in_use = ProgramTransformer(memory.programs, setup, sandbox=workspace.sandbox)
     review, lessons = Reviewer(rows, memory, searched(in_use), told).review(answers)
     memory = memory.model_copy(update={"lessons": lessons})
-    return Run(
+    return SurgeRun(
         workspace, rows, study, choices, read, _path(log, workspace), told, memory, review
     ).outlook()
 

@@ -20,7 +20,7 @@ MIN_SURGES_TO_RETIRE = 10
 SHARE_LEFT = 1 / 3
 
 
-class Worth(BaseModel):
+class FeatureGain(BaseModel):
     """The AUC that a feature adds to the plain ones."""
 
     before: float
@@ -36,7 +36,7 @@ class Review(BaseModel):
     hit_rate: float | None
     adoption_rate: float | None
     rewards: dict[str, float] = {}
-    worth: dict[str, Worth] = {}
+    worth: dict[str, FeatureGain] = {}
     """Empty until there have been enough new surges to tell."""
     retired: list[str] = []
     live_gain: Gain | None = None
@@ -105,12 +105,12 @@ class Reviewer:
             return set()
         self.progress.say("Checking the features for decay")
         earlier = Scorer(rows, rows.labelled & (rows.period >= held_out) & ~live)
-        (before, _), (now, review.live_gain) = self._worth(earlier), self._worth(scorer)
-        review.worth = {name: Worth(before=before[name], now=now[name]) for name in now}
-        review.retired = [name for name, worth in review.worth.items() if worth.has_decayed]
+        (before, _), (now, review.live_gain) = self._gains(earlier), self._gains(scorer)
+        review.worth = {name: FeatureGain(before=before[name], now=now[name]) for name in now}
+        review.retired = [name for name, gain in review.worth.items() if gain.has_decayed]
         return set(rows.log.clock.edges[rows.period[live]])
 
-    def _worth(self, scorer: Scorer) -> tuple[dict[str, float], Gain | None]:
+    def _gains(self, scorer: Scorer) -> tuple[dict[str, float], Gain | None]:
         """Each feature is added alone, or two that say the same would both seem idle."""
         if not scorer.has_enough:
             return dict.fromkeys(self.memory.features, 0.0), None
@@ -127,5 +127,5 @@ class Reviewer:
             return scores
 
         plain = forecast([])
-        worth = {name: scorer.lead(forecast([name]), plain).value for name in features}
-        return worth, scorer.lead(forecast(features), plain)
+        gains = {name: scorer.lead(forecast([name]), plain).value for name in features}
+        return gains, scorer.lead(forecast(features), plain)

@@ -32,7 +32,7 @@ from sem_tools.workspace import Workspace
 
 
 @dataclass(frozen=True)
-class Run:
+class SurgeRun:
     workspace: Workspace
     rows: Rows
     study: Study

@@ -37,16 +37,17 @@ def backtest_sentences(test: Backtest | None, period: str) -> list[str]:
     if gain and test.verdict == "no_clear_gain" and gain.value < 0:
         size += ". That is a loss, so the warnings use the plain ones"
     precision = ", ".join(f"{share.value:.0%} of the top {k}" for k, share in own.precision.items())
-    rivals = [
+    baselines = [
         f"{_standing(method.lead)} {TITLES[name]} ({method.auc.value:.3f})"
         for name, method in test.methods.items()
         if method.lead and name not in ("searched", "plain")
     ]
     return [
         f"{VERDICTS[test.verdict]}{size}.",
-        f"Backtest on {test.periods} {period}{'s' * (test.periods > 1)} that the search never saw ({test.first} to "
-        f"{test.last}; {test.surges:,} surges in {test.rows:,} rows): AUC {own.auc.value:.3f} "
-        f"(95% interval {own.auc.low:.3f} to {own.auc.high:.3f}), {' and '.join(rivals)}.",
+        f"Backtest on {test.periods} {period}{'s' if test.periods > 1 else ''} that the search "
+        f"never saw ({test.first} to {test.last}; {test.surges:,} surges in {test.rows:,} rows): "
+        f"AUC {own.auc.value:.3f} "
+        f"(95% interval {own.auc.low:.3f} to {own.auc.high:.3f}), {' and '.join(baselines)}.",
         f"Each {period}, {precision} came true, against {test.surges / test.rows:.1%} of all rows.",
         f"Probabilities were off by {100 * test.calibration_error:.1f} points on average; Brier "
         f"score {test.brier:.4f}, against {test.constant_brier:.4f} for a constant.",
@@ -56,7 +57,7 @@ def backtest_sentences(test: Backtest | None, period: str) -> list[str]:
 def review_sentences(review: Review) -> list[str]:
     rates = {"came true": review.hit_rate, "were acted on": review.adoption_rate}
     shares = " and ".join(f"{rate:.0%} {what}" for what, rate in rates.items() if rate is not None)
-    lines = [f"Feedback on {review.answers:,} warnings: {shares}."] * bool(review.answers)
+    lines = [f"Feedback on {review.answers:,} warnings: {shares}."] if review.answers else []
     if review.rewards:
         rewards = ", ".join(f"{name} {reward:.2f}" for name, reward in review.rewards.items())
         lines.append(f"Rewards for the next plan: {rewards}.")

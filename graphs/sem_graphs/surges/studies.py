@@ -18,7 +18,7 @@ from sem_tools.workspace import Workspace
 
 MOST_FOLDS = 4
 # With few surges, trees score two sets of columns too noisily to tell them apart.
-JUDGE = {"estimator": "linear", "estimator_params": {"C": 0.02, "max_iter": 500}}
+DOWNSTREAM_MODEL = {"estimator": "linear", "estimator_params": {"C": 0.02, "max_iter": 500}}
 
 
 def study_of(rows: Rows, workspace: Workspace) -> Study:
@@ -35,7 +35,7 @@ def study_of(rows: Rows, workspace: Workspace) -> Study:
         description=f"One row for each {usage.entity}{where} and {usage.period}, as known when that "
         f"{usage.period} began. Predict whether it brings a surge. {rule_sentence(usage)}",
         column_notes=rows.meanings,
-        **JUDGE,
+        **DOWNSTREAM_MODEL,
     )
     return workspace.define(problem)
 

@@ -89,8 +89,7 @@ def _reply(outlook: "Outlook", folder: str) -> Warned:
     lines = [
         f"{' in '.join(quoted(row[key]) for key in outlook.rows.log.keys)}: {row['probability']:.0%} "
         f"to exceed {row['surge_above']:.4g} (last period: {row['last_period']:.4g})"
-        + f"; {row['why']}"
-        * bool(row["why"] and row["rank"] <= 5)
+        + (f"; {row['why']}" if row["why"] and row["rank"] <= 5 else "")
         for row in outlook.top(SHOWN_WARNINGS).to_dict("records")
     ]
     return Warned(

@@ -19,7 +19,7 @@ CHECKPOINTS = "checkpoints"
 LOCK = ".training.lock"
 
 
-class Run(BaseModel):
+class TrainingRun(BaseModel):
     """What a planner was trained from, and how it went."""
 
     format_version: int = FORMAT_VERSION
@@ -35,14 +35,14 @@ class Run(BaseModel):
     """A row for each step: the loss and, for GRPO, the shares of plans that ran and that gained."""
 
 
-def read_run(folder: Path) -> Run | None:
+def read_run(folder: Path) -> TrainingRun | None:
     path = folder / RECORD
     if not path.is_file():
         return None
     try:
         stored = json.loads(path.read_text(encoding="utf-8"))
         version = int(stored["format_version"])
-        run = Run.model_validate(stored) if version <= FORMAT_VERSION else None
+        run = TrainingRun.model_validate(stored) if version <= FORMAT_VERSION else None
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(f"{path} is damaged; train into a new folder.") from error
     if run is None:
@@ -50,7 +50,7 @@ def read_run(folder: Path) -> Run | None:
     return run
 
 
-def write_run(folder: Path, run: Run) -> None:
+def write_run(folder: Path, run: TrainingRun) -> None:
     draft = folder / f"{RECORD}.draft"
     draft.write_text(run.model_dump_json(indent=2), encoding="utf-8")
     draft.replace(folder / RECORD)
@@ -64,7 +64,7 @@ def check_ours(folder: Path) -> None:
         raise InputError(f"{folder} is not empty; name a new folder to write to.")
 
 
-def earlier_run(folder: Path, wanted: Run) -> Run | None:
+def earlier_run(folder: Path, wanted: TrainingRun) -> TrainingRun | None:
     """The folder's run, if it has saved any training. It must be the same run as `wanted`."""
     check_ours(folder)
     run = read_run(folder)
@@ -110,7 +110,7 @@ def last_checkpoint(folder: Path) -> str | None:
     return steps[max(steps)] if steps else None
 
 
-def finish(folder: Path, run: Run) -> Run:
+def finish(folder: Path, run: TrainingRun) -> TrainingRun:
     finished = run.model_copy(update={"finished": True})
     write_run(folder, finished)
     shutil.rmtree(folder / CHECKPOINTS)

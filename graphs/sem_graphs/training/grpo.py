@@ -9,7 +9,7 @@ from datasets import Dataset
 from trl import GRPOConfig, GRPOTrainer
 
 from sem_graphs.eureka.ranking import Ranker
-from sem_graphs.training.exercises import Exercise
+from sem_graphs.training.environments import RewardEnvironment
 from sem_graphs.training.reward import JointReward
 from sem_graphs.training.settings import GrpoSettings
 from sem_graphs.training.trainer import CHAT_OPTIONS, configured
@@ -21,7 +21,7 @@ GROUPS_SAMPLED_AT_ONCE = 16
 
 
 def grpo_trainer(
-    exercises: Sequence[Exercise],
+    environments: Sequence[RewardEnvironment],
     ranker_for: Callable[["Study"], Ranker | None],
     settings: GrpoSettings,
     folder: Path,
@@ -31,9 +31,9 @@ def grpo_trainer(
     count = settings.batches * settings.groups
     rows = []
     for number in range(count):
-        place, seed = number % len(exercises), settings.seed * count + number
-        prompt = exercises[place].prompt(exercises[place].window(seed))
-        rows.append({"prompt": prompt, "exercise": place, "seed": seed})
+        place, seed = number % len(environments), settings.seed * count + number
+        prompt = environments[place].prompt(environments[place].window(seed))
+        rows.append({"prompt": prompt, "environment_id": place, "seed": seed})
     # Sampling a batch in parts saves memory, but a batch that is used again must be sampled whole.
     at_once = settings.groups
     if settings.updates == 1:
@@ -58,7 +58,7 @@ def grpo_trainer(
         chat_template_kwargs=CHAT_OPTIONS,
         shuffle_dataset=False,  # In turn, each batch holds as many different studies as it can.
     )
-    reward = JointReward(exercises, ranker_for, settings.group_size, ends=())
+    reward = JointReward(environments, ranker_for, settings.group_size, ends=())
     trainer = GRPOTrainer(
         network, reward, config, Dataset.from_list(rows), processing_class=tokenizer
     )

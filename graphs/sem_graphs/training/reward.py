@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
 from sem_graphs.eureka.ranking import Ranker
-from sem_graphs.training.exercises import Answer, Chat, Exercise
+from sem_graphs.training.environments import Answer, Chat, RewardEnvironment
 from sem_tools.authors.conversation import BrokenReply
 from sem_tools.authors.repair import usable_reply
 from sem_tools.errors import AuthorError
@@ -20,7 +20,7 @@ MAX_UNRANKED_IN_A_ROW = 5
 
 @dataclass
 class JointReward:
-    exercises: Sequence[Exercise]
+    environments: Sequence[RewardEnvironment]
     ranker_for: Callable[["Study"], Ranker | None]
     group_size: int
     ends: Collection[int]
@@ -31,20 +31,20 @@ class JointReward:
         self,
         completions: Sequence[Chat],
         completion_ids: Sequence[Sequence[int]],
-        exercise: Sequence[int],
+        environment_id: Sequence[int],
         seed: Sequence[int],
         log_metric: Callable[[str, float], None],
         **_: Any,
     ) -> list[float | None]:
         """The trainer passes the replies to one prompt side by side."""
         answers = [
-            self.exercises[place].mark(reply[-1]["content"] if ids[-1] in self.ends else None)
-            for reply, ids, place in zip(completions, completion_ids, exercise, strict=True)
+            self.environments[place].mark(reply[-1]["content"] if ids[-1] in self.ends else None)
+            for reply, ids, place in zip(completions, completion_ids, environment_id, strict=True)
         ]
         rewards = []
         for start in range(0, len(answers), self.group_size):
             group = answers[start : start + self.group_size]
-            rewards += self._of_group(self.exercises[exercise[start]], group, seed[start])
+            rewards += self._of_group(self.environments[environment_id[start]], group, seed[start])
         gains = [answer.indicators.gain for answer in answers if answer.indicators]
         log_metric("ran", len(gains) / len(answers))
         log_metric("unranked", rewards.count(None) / len(rewards))
@@ -52,12 +52,14 @@ class JointReward:
             log_metric("gained", fmean(gain > 0 for gain in gains))
         return rewards
 
-    def _of_group(self, exercise: Exercise, group: list[Answer], seed: int) -> list[float | None]:
+    def _of_group(
+        self, environment: RewardEnvironment, group: list[Answer], seed: int
+    ) -> list[float | None]:
         """A group that the ranker cannot rank has no rewards, and so teaches nothing."""
-        ranker = self.ranker_for(exercise.study)
+        ranker = self.ranker_for(environment.study)
         try:
             found = usable_reply(
-                lambda n: exercise.rewards(group, ranker, seed + n), RANKING_ATTEMPTS, "ranker"
+                lambda n: environment.rewards(group, ranker, seed + n), RANKING_ATTEMPTS, "ranker"
             )
         except BrokenReply as error:
             self._unranked += 1

@@ -6,7 +6,7 @@ DEFAULT_MODEL = "Qwen/Qwen3-4B-Instruct-2507"
 DEFAULT_RANKER = "cross-encoder:cross-encoder/ms-marco-MiniLM-L6-v2"
 
 
-class Settings(BaseModel):
+class TrainingSettings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     lora_rank: int = Field(16, ge=1, le=256, description="of a new adapter; default 16")
@@ -14,7 +14,7 @@ class Settings(BaseModel):
     seed: int = Field(0, ge=0, lt=2**31)
 
 
-class SftSettings(Settings):
+class SftSettings(TrainingSettings):
     best: int = Field(20, ge=1, description="plans to take from each past study; default 20")
     windows: int = Field(
         10, ge=1, le=1000, description="prompts for each plan, with other columns; default 10"
@@ -26,7 +26,7 @@ class SftSettings(Settings):
     learning_rate: float = Field(2e-4, gt=0, le=1, description="default 2e-4")
 
 
-class GrpoSettings(Settings):
+class GrpoSettings(TrainingSettings):
     """Group size, groups, learning rate and clip default to those of the Eureka paper."""
 
     batches: int = Field(50, ge=1, le=2000, description="how many to sample; default 50")

@@ -7,7 +7,7 @@ from typing import Any
 from datasets import Dataset
 from trl import SFTConfig, SFTTrainer
 
-from sem_graphs.training.exercises import Chat
+from sem_graphs.training.environments import Chat
 from sem_graphs.training.settings import SftSettings
 from sem_graphs.training.trainer import CHAT_OPTIONS, configured
 from sem_tools.errors import InputError

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from sem_graphs.eureka.packs import Pack, load_pack, shipped_packs
 from sem_graphs.eureka.ranking import Ranker
-from sem_graphs.training.exercises import Exercise
-from sem_graphs.training.folder import Run, check_ours, earlier_run, read_run
-from sem_graphs.training.lessons import examples_of
+from sem_graphs.training.environments import RewardEnvironment
+from sem_graphs.training.examples import samples_of
+from sem_graphs.training.folder import TrainingRun, check_ours, earlier_run, read_run
 from sem_graphs.training.own_plans import OwnPlans
 from sem_graphs.training.rankers import ranker_name, rankers
 from sem_graphs.training.settings import DEFAULT_MODEL, DEFAULT_RANKER, GrpoSettings, SftSettings
@@ -30,7 +30,7 @@ NEEDED = ("torch", "transformers", "trl", "peft", "datasets")
 @dataclass(frozen=True)
 class TrainedPlanner:
     folder: Path
-    run: Run
+    run: TrainingRun
 
     @property
     def name(self) -> str:
@@ -55,17 +55,17 @@ def train_sft(
     """
     chosen = parse_arguments(SftSettings, settings)
     folder, model, sources = _prepared(out, model, pack, workspace, progress)
-    lessons = sources.lessons(plans, studies, chosen.best)
-    examples = examples_of(lessons, chosen.windows, chosen.seed, chosen.respell)
+    examples = sources.examples(plans, studies, chosen.best)
+    samples = samples_of(examples, chosen.windows, chosen.seed, chosen.respell)
     described = {"model": model, **chosen.model_dump()}
-    run = _run("sft", described, (lesson.exercise for lesson in lessons), examples)
+    run = _run("sft", described, (example.environment for example in examples), samples)
     earlier_run(folder, run)
-    sources.progress.say(f"{len(lessons)} plan(s) make {len(examples)} example(s)")
+    sources.progress.say(f"{len(examples)} plan(s) make {len(samples)} example(s)")
 
     from sem_graphs.training.sft import sft_trainer
     from sem_graphs.training.trainer import train
 
-    build = partial(sft_trainer, examples, chosen, folder)
+    build = partial(sft_trainer, samples, chosen, folder)
     return TrainedPlanner(folder, train(folder, run, chosen, build, sources.progress))
 
 
@@ -86,17 +86,17 @@ def train_grpo(
     """
     chosen = parse_arguments(GrpoSettings, settings)
     folder, model, sources = _prepared(out, model, pack, workspace, progress)
-    ranker_for, exercises = rankers(ranker), sources.exercises(studies)
+    ranker_for, environments = rankers(ranker), sources.environments(studies)
     described = {"model": model, "ranker": ranker_name(ranker), **chosen.model_dump()}
-    run = _run("grpo", described, exercises, [e.prompt(e.window(0)) for e in exercises])
+    run = _run("grpo", described, environments, [e.prompt(e.window(0)) for e in environments])
     earlier_run(folder, run)
-    if ranker_for(exercises[0].study) is None:
+    if ranker_for(environments[0].study) is None:
         sources.progress.say("With no ranker, the metric reward is the whole reward")
 
     from sem_graphs.training.grpo import grpo_trainer
     from sem_graphs.training.trainer import train
 
-    build = partial(grpo_trainer, exercises, ranker_for, chosen, folder)
+    build = partial(grpo_trainer, environments, ranker_for, chosen, folder)
     return TrainedPlanner(folder, train(folder, run, chosen, build, sources.progress))
 
 
@@ -126,9 +126,9 @@ def _prepared(
 def _run(
     stage: Literal["sft", "grpo"],
     settings: dict[str, Any],
-    exercises: Iterable[Exercise],
+    environments: Iterable[RewardEnvironment],
     prompts: object,
-) -> Run:
-    packs = {exercise.study.id: exercise.pack for exercise in exercises}
+) -> TrainingRun:
+    packs = {environment.study.id: environment.pack for environment in environments}
     inputs = digest([(id, pack.model_dump()) for id, pack in packs.items()], prompts)
-    return Run(stage=stage, settings=settings, packs=packs, inputs=inputs)
+    return TrainingRun(stage=stage, settings=settings, packs=packs, inputs=inputs)

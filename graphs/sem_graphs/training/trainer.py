@@ -13,14 +13,14 @@ from transformers import GenerationConfig, PrinterCallback, TrainerCallback, set
 
 from sem_graphs.training.folder import (
     CHECKPOINTS,
-    Run,
+    TrainingRun,
     earlier_run,
     finish,
     last_checkpoint,
     locked,
     write_run,
 )
-from sem_graphs.training.settings import Settings
+from sem_graphs.training.settings import TrainingSettings
 from sem_tools.authors.local import load_local
 from sem_tools.errors import SemToolsError, Stopped
 from sem_tools.progress import Progress
@@ -76,11 +76,11 @@ def configured(kind: Any, folder: Path, network: Any, seed: int, **options: Any)
 
 def train(
     folder: Path,
-    run: Run,
-    settings: Settings,
+    run: TrainingRun,
+    settings: TrainingSettings,
     build: Callable[[Any, Any], Any],
     progress: Progress,
-) -> Run:
+) -> TrainingRun:
     """Run or resume the trainer that `build` makes from a tokenizer and a network."""
     with locked(folder):
         if (earlier := earlier_run(folder, run)) and earlier.finished:
@@ -117,7 +117,7 @@ def train(
         return finish(folder, run.model_copy(update={"device": device, "log": log}))
 
 
-def _trainable(model: str, settings: Settings) -> tuple[Any, Any]:
+def _trainable(model: str, settings: TrainingSettings) -> tuple[Any, Any]:
     """The model with a new adapter, or with the one that it has."""
     tokenizer, network = load_local(model)
     set_seed(settings.seed)

@@ -10,7 +10,7 @@ from sem_graphs.eureka.compiling import checked
 from sem_graphs.eureka.packs import FEW_LEVELS
 from sem_graphs.eureka.plans import PlanItem
 from sem_graphs.eureka.profiles import Column, Profile
-from sem_graphs.training.exercises import Chat, Exercise
+from sem_graphs.training.environments import Chat, RewardEnvironment
 from sem_tools.errors import InputError, ProgramError
 
 ALWAYS = 1e12  # A weight that puts a column in the window.
@@ -20,64 +20,69 @@ CASES = (str.lower, str.lower, str.capitalize, str.upper)
 
 
 @dataclass(frozen=True)
-class Lesson:
-    exercise: Exercise
+class SFTExample:
+    environment: RewardEnvironment
     item: PlanItem
 
-    def example(self, chance: random.Random, respell: float = 0.0) -> tuple[Chat, str]:
+    def sample(self, chance: random.Random, respell: float = 0.0) -> tuple[Chat, str]:
         """The item's columns among a fresh draw of others, so that their place gives no hint."""
         weights = dict.fromkeys(self.item.columns, ALWAYS)
-        shown = window(self.exercise.profile, self.exercise.pack, chance.getrandbits(32), weights)
+        shown = window(
+            self.environment.profile, self.environment.pack, chance.getrandbits(32), weights
+        )
         columns, item = chance.sample(shown.columns, len(shown.columns)), self.item
         if respell and chance.random() < respell:
             columns, item = _respelled(columns, item, chance)
-        prompt = self.exercise.prompt(shown.model_copy(update={"columns": columns}))
+        prompt = self.environment.prompt(shown.model_copy(update={"columns": columns}))
         return prompt, item.terse()
 
 
-def own_lessons(exercise: Exercise, items: Sequence[PlanItem]) -> list[Lesson]:
+def own_examples(environment: RewardEnvironment, items: Sequence[PlanItem]) -> list[SFTExample]:
     """Every item, or an error: a plan that the graph would refuse must not be taught."""
-    lessons = []
+    examples = []
     for item in items:
         try:
-            lessons.append(_lesson(exercise, item, exercise.profile))
+            examples.append(_example(environment, item, environment.profile))
         except ProgramError as error:
-            target = exercise.profile.target
+            target = environment.profile.target
             raise InputError(f"The plan {item.key} for {target!r} is unusable. {error}") from error
-    return lessons
+    return examples
 
 
-def best_lessons(exercise: Exercise, items: Sequence[PlanItem], most: int) -> list[Lesson]:
+def best_examples(
+    environment: RewardEnvironment, items: Sequence[PlanItem], most: int
+) -> list[SFTExample]:
     """The first `most` items that the prompt alone shows to be allowed.
 
     It shows no feature made in an earlier round, nor which numbers could pass for categories.
     """
     columns = [
         column.model_copy(update={"levels": FEW_LEVELS + 1}) if column.kind == "number" else column
-        for column in exercise.profile.columns
+        for column in environment.profile.columns
     ]
-    as_shown = exercise.profile.model_copy(update={"columns": columns})
-    lessons: dict[str, Lesson] = {}
+    as_shown = environment.profile.model_copy(update={"columns": columns})
+    examples: dict[str, SFTExample] = {}
     for item in items:
         try:
-            lessons.setdefault(item.key, _lesson(exercise, item, as_shown))
+            examples.setdefault(item.key, _example(environment, item, as_shown))
         except ProgramError:
             continue
-    return list(lessons.values())[:most]
+    return list(examples.values())[:most]
 
 
-def examples_of(
-    lessons: Sequence[Lesson], windows: int, seed: int, respell: float = 0.0
+def samples_of(
+    examples: Sequence[SFTExample], windows: int, seed: int, respell: float = 0.0
 ) -> list[tuple[Chat, str]]:
     chance = random.Random(seed)
-    return [lesson.example(chance, respell) for lesson in lessons for _ in range(windows)]
+    return [example.sample(chance, respell) for example in examples for _ in range(windows)]
 
 
-def _lesson(exercise: Exercise, item: PlanItem, profile: Profile) -> Lesson:
-    item = checked(item, exercise.pack, profile)
+def _example(environment: RewardEnvironment, item: PlanItem, profile: Profile) -> SFTExample:
+    item = checked(item, environment.pack, profile)
     if len(item.columns) > WINDOW:
         raise ProgramError(f"A local planner is shown {WINDOW} columns at a time; name no more.")
-    return Lesson(exercise, item.model_copy(update={"code": None}))  # Code is the factory's job.
+    # Code is the factory's job.
+    return SFTExample(environment, item.model_copy(update={"code": None}))
 
 
 def _respelled(

@@ -32,7 +32,7 @@ class Answer:
     error: str | None = None
 
 
-class Exercise:
+class RewardEnvironment:
     def __init__(self, study: "Study", pack: Pack) -> None:
         study.data.goal  # noqa: B018 (refuses a study with no target, or no stored table)
         study.open_training_rows()  # A trained model remembers, so these rows can judge no more.
