@@ -83,10 +83,10 @@ class Screen:
         return sorted(candidates, key=self._priority, reverse=True)[:count]
 
     def _priority(self, candidate: Template) -> float:
-        if candidate not in self._strengths_of:
+        if (priority := self._priorities.get(candidate)) is None:
             strength = self._strengths(candidate).sum() / np.sqrt(len(self.errors))
-            self._strengths_of[candidate] = float(strength) * self._weight(candidate)
-        return self._strengths_of[candidate]
+            priority = self._priorities[candidate] = float(strength) * self._weight(candidate)
+        return priority
 
     def _weight(self, candidate: Template) -> float:
         """A toll on long formulas: there are many, so some look good by luck."""
@@ -120,7 +120,7 @@ class Screen:
     def _set_errors(self, errors: np.ndarray) -> None:
         self.errors = np.ascontiguousarray(errors - errors.mean(axis=1, keepdims=True))
         self._squares = self.errors**2
-        self._strengths_of: dict[Template, float] = {}
+        self._priorities: dict[Template, float] = {}
 
 
 def _pairs(numbers: Sequence[str]) -> list[Expression]:

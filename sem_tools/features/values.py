@@ -32,9 +32,9 @@ class Values:
         return self._levels[name]
 
     def bins(self, candidate: Template) -> np.ndarray:
-        if candidate not in self._bins:
-            self._bins[candidate] = self._bins_of(candidate)
-        return self._bins[candidate]
+        if (bins := self._bins.get(candidate)) is None:
+            bins = self._bins[candidate] = self._bins_of(candidate)
+        return bins
 
     def _bins_of(self, candidate: Template) -> np.ndarray:
         if isinstance(candidate, templates.TargetMean):

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from surge_support import USAGE, fewer_refits  # noqa: F401 (a fixture for every test)
 
 from sem_cli import main
 from sem_graphs.surges import forecast_surges, retrain_surges, rolling, simulated_log
@@ -17,22 +18,6 @@ from sem_graphs.surges.usage import Search
 from sem_tools import InputError, ReadOptions, Workspace
 from sem_tools.programs.program import Program
 from sem_tools.progress import Progress
-
-USAGE = {
-    "entity": "customer",
-    "region": "region",
-    "time": "day",
-    "quantity": "gpus",
-    "kind": "readings",
-}
-
-
-@pytest.fixture(scope="module", autouse=True)
-def fewer_refits():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(rolling, "JUDGED_STEPS", 1)
-        patch.setattr(rolling, "WARM_UP_STEPS", 1)
-        yield
 
 
 @pytest.fixture(scope="module")

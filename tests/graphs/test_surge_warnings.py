@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
+from surge_support import USAGE, fewer_refits  # noqa: F401 (a fixture for every test)
 
 from sem_graphs import langchain_tools
 from sem_graphs.surges import forecast_surges, rolling, simulated_log
@@ -21,13 +22,6 @@ from sem_tools.progress import Progress
 from sem_tools.tools import compact_schema
 from sem_tools.trials.trial import Trial
 
-USAGE = {
-    "entity": "customer",
-    "region": "region",
-    "time": "day",
-    "quantity": "gpus",
-    "kind": "readings",
-}
 HOSTILE = '=HYPERLINK("x")<script>alert(1)</script>'
 RATIO = """
 import pandas as pd
@@ -38,14 +32,6 @@ def transform(df):
         "size": (df["demand_peak"] > 90).map({True: "large", False: "small"}),
     })
 """
-
-
-@pytest.fixture(scope="module", autouse=True)
-def fewer_refits():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(rolling, "JUDGED_STEPS", 1)
-        patch.setattr(rolling, "WARM_UP_STEPS", 1)
-        yield
 
 
 @pytest.fixture(scope="module")
