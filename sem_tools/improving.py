@@ -44,13 +44,43 @@ def improve(
 ) -> Result:
     """Search for features that predict `target`, and judge them on rows kept from the search.
 
-    `table` is a pandas or polars frame, or a file's path. `estimator` and `metric` take a name or
-    a scikit-learn object. `group`, `time` and `weight` name columns, and `exclude` those that are
-    unknown at prediction time. `cv` is your own scikit-learn splitter, whose last split judges.
-    `never_new` names id or date columns in which prediction will meet no new entity or no later
-    date, so that features need not be safe for such rows. `progress` is called with a line of text
-    at each stage; without it, a notebook shows them. `side_tables` maps names to dicts with a
-    `table`, its keys `on`, and for history its `time`.
+    Parameters
+    ----------
+    table : path, or pandas or polars frame
+    target : str
+    seed : int
+    estimator, metric : str or scikit-learn object
+        The downstream model and its score. The metric defaults to one that suits the task.
+    task : {"binary", "multiclass", "regression"}, optional
+        By default it follows from the target.
+    positive : optional
+        Of two classes, the one of interest.
+    group, time, weight : str, optional
+        Columns: rows of one group stay on one side of every split, validation is on later times,
+        and rows count by their weight.
+    cv : scikit-learn splitter or str, optional
+        Your own splits, of which the last judges.
+    exclude : list of str
+        Columns that are unknown at prediction time.
+    never_new : list of str
+        Id or date columns in which prediction will meet no new entity or no later date, so that
+        features need not be safe for such rows.
+    side_tables : dict, optional
+        By name, a dict with a `table`, its keys `on`, and for history its `time`.
+    read : ReadOptions, optional
+    progress : callable, optional
+        Called with a line of text at each stage. Without it, a notebook shows the lines.
+    workspace : Workspace, optional
+
+    Examples
+    --------
+    >>> import numpy as np, pandas as pd
+    >>> from sklearn.linear_model import Ridge
+    >>> from sklearn.pipeline import make_pipeline
+    >>> rooms = pd.DataFrame(np.random.default_rng(0).uniform(1, 9, (300, 2)), columns=["w", "l"])
+    >>> rooms["rent"] = rooms["w"] * rooms["l"]
+    >>> improve(rooms, "rent", estimator=make_pipeline(Ridge())).verdict
+    'better'
     """
     workspace = workspace or Workspace()
     loaded = workspace.load(table, read, save=False)

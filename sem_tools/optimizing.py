@@ -24,10 +24,38 @@ def optimize(
 ) -> Optimized:
     """Evolve the operators of a `Study`, or the sem_* steps of a skrub DataOps pipeline.
 
-    `model` is a chat model or its name, `settings` are `SearchSettings`, and `cluster` is a Ray
-    address. `metric`, `cv`, `group`, `time` and `never_new` describe a pipeline's problem, and
-    the first two default to its own `with_scoring` and `mark_as_X(cv=)`; a study has its own.
     Running it again resumes, and a larger `steps` goes on from there.
+
+    Parameters
+    ----------
+    subject : Study or skrub DataOp
+    model : Author, chat model or str
+    cluster : str, optional
+        The address of a Ray cluster, on which a study is scored.
+    progress : callable, optional
+        Called with a line of text at each stage.
+    metric, cv, group, time, never_new : optional
+        A pipeline's problem, as for `improve`; a study has its own. The first two default to the
+        pipeline's `with_scoring` and `mark_as_X(cv=)`.
+    **settings
+        The policy and the budgets: see `SearchSettings`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sem_tools import Problem, Workspace, operators
+    >>> class KeepsFour:
+    ...     name = "four"
+    ...
+    ...     def write(self, brief):
+    ...         return "KEEP = ['sex', 'bmi', 'bp', 's5']"
+    >>> workspace = Workspace()
+    >>> table = workspace.load(load_diabetes(as_frame=True).frame)
+    >>> study = workspace.define(Problem(table=table.id, target="target"))
+    >>> job = study.add(operators.Select())
+    >>> found = optimize(study, KeepsFour(), steps=1)
+    >>> found.best.author, found.stopped_by
+    ('four', 'steps')
     """
     parse_arguments(SearchSettings, settings)  # Before a pipeline is run for nothing.
     if isinstance(subject, Study):

@@ -10,10 +10,32 @@ Task = Literal["binary", "multiclass", "regression"]
 NEVER_NEW = "Id or date columns in which prediction will meet no new entity, or no later date"
 
 
-class SideTable(BaseModel):
-    """Another table that programs may read. With `time` it is history, served as of each row."""
+def _summary_only(schema: dict[str, Any]) -> None:
+    """The rest of a docstring would cost every agent tokens in the list of tools."""
+    schema["description"] = schema["description"].partition("\n\n")[0]
 
-    model_config = ConfigDict(extra="forbid", frozen=True)
+
+class SideTable(BaseModel):
+    """Another table that programs may read. With `time` it is history, served as of each row.
+
+    Parameters
+    ----------
+    table : str
+        The id of a loaded table.
+    on : dict
+        Key columns with their partners here, which `improve` aggregates by.
+    time : str, optional
+        The column with the time at which a row appears; "" if all rows are always known.
+    known_at : dict
+        Columns that are known only later, each with the column that says when.
+
+    Examples
+    --------
+    >>> jobs = SideTable(table="t0123456789", time="start", known_at={"cost": "end"})
+    >>> problem = Problem(table="t9876543210", time="day", side_tables={"jobs": jobs})
+    """
+
+    model_config = ConfigDict(extra="forbid", frozen=True, json_schema_extra=_summary_only)
 
     table: str
     on: dict[str, str] = Field({}, description="Key columns with their partners here, for improve")
@@ -26,6 +48,33 @@ class SideTable(BaseModel):
 
 
 class Problem(BaseModel):
+    """What a study is about, for `Workspace.define`. Everything but the table is optional.
+
+    Parameters
+    ----------
+    table : str
+        The id of a loaded table.
+    target, task, positive, metric, group, time, weight, exclude, never_new, seed
+        As for `improve`. With no target, programs are checked and measured, but not scored.
+    estimator : str
+        "lightgbm", "linear", "random_forest", "hist_gradient_boosting" or a scikit-learn class.
+    estimator_params : dict
+    cv : str, optional
+        The name of a registered splitter.
+    folds : int
+    focus : dict
+        Only rows with these values are scored.
+    side_tables : dict of SideTable
+    description : str
+    column_notes : dict
+        What the table and its columns mean, for briefs.
+
+    Examples
+    --------
+    >>> Problem(table="t0123456789", target="churned", group="customer").folds
+    5
+    """
+
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     table: str
@@ -42,7 +91,6 @@ class Problem(BaseModel):
     exclude: list[str] = []
     never_new: list[str] = Field([], description=NEVER_NEW)
     focus: dict[str, str] = {}
-    """Only rows with these values are scored."""
     side_tables: dict[str, SideTable] = {}
     description: str = ""
     column_notes: dict[str, str] = {}

@@ -13,7 +13,26 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class SandboxSettings:
-    """`Sandbox`'s arguments, in a form that an estimator can carry through clone and pickle."""
+    """`Sandbox`'s arguments, in a form that an estimator can carry through clone and pickle.
+
+    Parameters
+    ----------
+    backend : {"auto", "docker", "local"}
+    runtime : str, optional
+        A Docker runtime, such as "runsc".
+    limits : sem_sandbox.Limits
+        The time and memory of a call.
+    allowed_folders : tuple of Path
+        Where programs may read media files.
+    allowed_models : tuple of str, optional
+        If given, the only pretrained models that programs may use.
+
+    Examples
+    --------
+    >>> from sem_tools import Workspace
+    >>> Workspace(sandbox=SandboxSettings(limits=Limits(memory_mb=4096))).sandbox.limits.memory_mb
+    4096
+    """
 
     backend: Literal["auto", "docker", "local"] = "auto"
     runtime: str | None = None

@@ -34,12 +34,33 @@ STUDIES_IN_MEMORY = 4
 
 
 class Workspace:
-    """`model` turns a chat model on: a name such as "claude", or any LangChain chat model.
+    """Where tables and studies are stored, and the settings that all work on them shares.
 
-    With `allowed_folders`, files are read and written there alone. With `schema_only`, or
-    SEM_TOOLS_SCHEMA_ONLY=1, authors are told no cell's value. Heavy libraries are imported on
-    first use, so that a server can list its tools at once.
+    Parameters
+    ----------
+    home : path, optional
+        By default $SEM_TOOLS_HOME, or else the user's data folder.
+    model : Author, chat model or str, optional
+        Who writes programs for the tools: a name such as "claude", or any LangChain chat model.
+    sandbox : SandboxSettings, optional
+    allowed_folders : list of paths, optional
+        If given, files are read and written there alone.
+    cluster : str, optional
+        The address of a Ray cluster, on which the `optimize` tool scores.
+    schema_only : bool
+        Whether authors are told no cell's value. SEM_TOOLS_SCHEMA_ONLY=1 turns it on too.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> workspace = Workspace()
+    >>> table = workspace.load(load_iris(as_frame=True).frame)
+    >>> study = workspace.define(Problem(table=table.id, target="target"))
+    >>> Workspace().study(study.id).problem.task
+    'multiclass'
     """
+
+    # Heavy libraries are imported inside methods, so that a server can list its tools at once.
 
     def __init__(
         self,
@@ -121,7 +142,15 @@ class Workspace:
     def load(
         self, source: Any, options: ReadOptions | None = None, *, save: bool = True
     ) -> "Table":
-        """Take in a file or a frame. Unless `save` is off, a copy stays in the workspace."""
+        """Take in a table. The same content always gets the same id.
+
+        Parameters
+        ----------
+        source : path, or pandas or polars frame
+        options : ReadOptions, optional
+        save : bool
+            Whether a copy stays in the workspace, for other processes to open.
+        """
         path = self.resolve(source) if isinstance(source, str | Path) else None
         with self.disclosure.reading(path.name if path and path.is_file() else None):
             table = self.tables.take_in(path or source, options)
@@ -129,19 +158,34 @@ class Workspace:
             return self.tables.keep(table, save)
 
     def table(self, id: str) -> "Table":
+        """A table that was loaded before."""
         return self.tables.get(id)
 
-    def define(self, problem: Problem, **objects: Any) -> "Study":
+    def define(
+        self,
+        problem: Problem,
+        *,
+        estimator: Any = None,
+        metric: Any = None,
+        cv: Any = None,
+        pipeline: str | None = None,
+    ) -> "Study":
         """The study of `problem`: a new one, or the one that it already has.
 
-        `estimator=`, `metric=` and `cv=` take your own scikit-learn estimator, scorer and splitter.
+        Parameters
+        ----------
+        problem : Problem
+        estimator, metric, cv : optional
+            Your own scikit-learn estimator, scorer and splitter, in place of those that `problem`
+            names. They are not stored, so pass them again in another process.
+        pipeline : str, optional
+            For `optimize`: what tells one DataOps pipeline on this table from another.
         """
         import cloudpickle
 
-        if unknown := set(objects) - {"estimator", "metric", "cv", "pipeline"}:
-            raise TypeError(f"define() takes estimator=, metric= and cv=, not {unknown}.")
-        if isinstance(objects.get("cv"), Iterator):
-            objects["cv"] = list(objects["cv"])
+        cv = list(cv) if isinstance(cv, Iterator) else cv
+        given = {"pipeline": pipeline, "estimator": estimator, "metric": metric, "cv": cv}
+        objects = {name: value for name, value in given.items() if value is not None}
         marks = {name: digest(cloudpickle.dumps(value)) for name, value in objects.items()}
         data = self._bind(problem.model_copy(update={"objects": marks}), objects, is_new=True)
         # Saying which rows will never be met changes no score, so the study keeps its trials.
@@ -183,6 +227,7 @@ class Workspace:
         return self.define(problem, **self._objects.get(study.id, {}))
 
     def study(self, id: str) -> "Study":
+        """A study that was defined before, with all its trials."""
         return self._studies.get(id, lambda: self._open_study(id))
 
     def _open_study(self, id: str) -> "Study":

@@ -1,1 +1,5 @@
 """Operators as scikit-learn estimators, and as steps of skrub DataOps pipelines."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

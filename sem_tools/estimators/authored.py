@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.pipeline import make_pipeline
 
 from sem_tools.blocks.lookups import as_text
@@ -18,7 +18,7 @@ from sem_tools.digests import digest
 from sem_tools.errors import InputError, ProgramError, parse_arguments
 from sem_tools.operators import Operator, Step
 from sem_tools.problem import Problem, SideTable
-from sem_tools.programs.chain import InputSpec
+from sem_tools.programs.chain import InputSpec, named_as
 from sem_tools.programs.inferring import infer_schema
 from sem_tools.programs.program import Program
 from sem_tools.programs.transformer import ProgramTransformer
@@ -32,21 +32,37 @@ from sem_tools.workspace import Workspace
 
 Tables = Mapping[str, Any] | None
 STORED_SETUP = (
-    "inputs",
-    "hidden",
-    "side_tables",
-    "date_formats",
-    "classes",
-    "group",
-    "time",
-    "seed",
+    *("inputs", "hidden", "side_tables", "date_formats"),
+    *("classes", "group", "time", "seed"),
 )
 
 
 class Authored(BaseEstimator):
-    """`program` is source that you or your agent wrote. Without it, `model` writes one, and
-    without that, the built-in author. The empty program "" does nothing. `context` goes into the
-    brief, and `watcher` is called with the step's input and side tables at each fit.
+    """What the estimators of all operators share. Make one with a function such as `sem_fillna`.
+
+    Parameters
+    ----------
+    operator : Operator
+        Its own arguments, such as `k`, are parameters too, for `set_params` and `GridSearchCV`.
+    program : str, optional
+        Source that you or your agent wrote. The empty program "" does nothing.
+    model : Author, chat model or str, optional
+        Who writes the program if there is none; by default the built-in author.
+    tables : dict of frames, optional
+        Side tables by name.
+    context : str
+        Words for the brief.
+    estimator : scikit-learn estimator, optional
+        The model that `sem_choose` tunes.
+    workspace : Workspace, optional
+        Where programs are stored, and under which sandbox settings they run.
+    watcher : callable, optional
+        Called at each fit with the step's input and side tables.
+
+    Attributes
+    ----------
+    source_ : str
+        The program that was fitted.
     """
 
     _sklearn_output_config: dict[str, str]
@@ -72,7 +88,6 @@ class Authored(BaseEstimator):
         self.watcher = watcher
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """The operator's own arguments, such as `k`, are among the deep parameters."""
         return {**super().get_params(deep), **(dict(self.operator) if deep else {})}
 
     def set_params(self, **params: Any) -> Self:
@@ -125,8 +140,10 @@ class Authored(BaseEstimator):
 
 class _Request:
     def __init__(self, step: Authored, X: Any, y: Any, tables: Tables) -> None:
-        self.step, self.df = step, as_frame(X)
-        self.y = None if y is None else pd.Series(np.ravel(y), name=getattr(y, "name", None))
+        self.step, self.df = step, as_frame(named_as(X, least_rows=1))
+        self.y = y if y is None else pd.Series(np.asarray(y).ravel(), name=getattr(y, "name", None))
+        if self.y is not None and len(self.y) != len(self.df):
+            raise InputError("y must have one label for each row of X.")
         self.tables = {**(step.tables or {}), **(tables or {})}
         workspace = step.workspace or Workspace()
         self.workspace = workspace if step.model is None else workspace.with_model(step.model)
@@ -144,8 +161,12 @@ class _Request:
             problem = Problem(
                 table=table, target=target, side_tables=sides, description=step.context
             )
-            objects = {} if step.estimator is None else {"estimator": make_pipeline(step.estimator)}
-            return workspace.define(problem, **objects)
+            if step.estimator is None:
+                return workspace.define(problem)
+            # Whole numbers may be classes or counts, and the model knows which.
+            task = "multiclass" if is_classifier(step.estimator) else "regression"
+            problem = problem.model_copy(update={"task": task})
+            return workspace.define(problem, estimator=make_pipeline(step.estimator))
 
         if self.y is not None:
             target = str(self.y.name or "target")

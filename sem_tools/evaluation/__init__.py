@@ -1,0 +1,5 @@
+"""How steps are scored: metrics, paired intervals, pruning and diagnostics."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -5,12 +5,11 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted
 
 from sem_tools.blocks.lookups import as_text
 from sem_tools.errors import InputError
-from sem_tools.programs.chain import named_as
+from sem_tools.programs.chain import TableTransformer, named_as
 from sem_tools.programs.inferring import infer_schema, text_date_formats
 from sem_tools.tables.columns import MAX_CATEGORY_LEVELS, kind_of, listed
 from sem_tools.tables.frames import as_frame, parse_dates
@@ -21,19 +20,21 @@ DESCRIPTION = (
 )
 
 
-class TreeEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+class TreeEncoder(TableTransformer, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """skrub's encoding for boosted trees, column by column.
 
     Numbers and plain categories go around `TableVectorizer`, whose cleaning of them takes longer
     than fitting the model.
     """
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        self.fit_transform(X)
+    def fit(self, X: Any, y: Any = None) -> Self:  # type: ignore[override]
+        self.fit_transform(X, y)
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> pd.DataFrame:
-        df = as_frame(X)
+        df = as_frame(named_as(X, least_rows=1))
+        if y is not None:  # LightGBM takes a frame's labels unchecked, and a missing one as 0.
+            check_consistent_length(df, check_array(y, ensure_2d=False, dtype=None, input_name="y"))
         for name, date_format in (formats := text_date_formats(df)).items():
             df[name] = parse_dates(df[name], date_format)
         schema = infer_schema(df, formats).fitted(df)

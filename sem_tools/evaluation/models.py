@@ -29,7 +29,20 @@ FAMILIES = {
 
 
 def default_model(task: Task, **params: Any) -> Pipeline:
-    """The default downstream model, as a pipeline that takes a frame."""
+    """The default downstream model, as a pipeline that takes a frame.
+
+    Parameters
+    ----------
+    task : {"binary", "multiclass", "regression"}
+    **params
+        LightGBM's, in place of ours.
+
+    Examples
+    --------
+    >>> X = pd.DataFrame({"city": ["Oslo", "Lima"] * 30})
+    >>> default_model("binary").fit(X, ["cold", "warm"] * 30).predict(X[:2]).tolist()
+    ['cold', 'warm']
+    """
     try:
         from lightgbm import LGBMClassifier, LGBMRegressor
     except OSError as error:

@@ -26,6 +26,30 @@ DEFAULT_FOLDER = "sem-tools-out"
 
 @dataclass(frozen=True, repr=False)
 class Result:
+    """A judged trial, from `improve` or `Study.judge`. Printing it gives the verdict in words.
+
+    Attributes
+    ----------
+    verdict : {"better", "no_clear_gain", "worse"}
+    evidence : Verdict
+        The scores, and the gain with its interval.
+    trial : Trial
+        The one that was judged.
+    transformer : scikit-learn transformer
+        Unfitted. It does what the exported features.py does.
+
+    Examples
+    --------
+    >>> import sem_tools
+    >>> from sklearn.datasets import load_diabetes
+    >>> workspace = sem_tools.Workspace()
+    >>> table = workspace.load(load_diabetes(as_frame=True).frame)
+    >>> study = workspace.define(sem_tools.Problem(table=table.id, target="target"))
+    >>> (trial,) = study.tell(["KEEP = ['bmi', 'bp', 's5']"], sem_tools.operators.Select())
+    >>> sorted(path.name for path in study.judge(trial).export("out").iterdir())
+    ['features.py', 'report.html', 'result.json']
+    """
+
     study: StudyState
     trial: Trial
     evidence: Verdict
@@ -69,9 +93,11 @@ class Result:
         return self.study.transformer(self.exported, self._setup())
 
     def sentences(self) -> list[str]:
+        """The verdict in words, with the study's warnings."""
         return [*self.evidence.sentences(), *self.study.warnings()]
 
     def to_dict(self) -> dict[str, Any]:
+        """The content of result.json."""
         study, evidence, trial = self.study, self.evidence, self.exported
         return {
             "format_version": RESULT_FORMAT,

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from sklearn import get_config
 from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_array, check_is_fitted
 
 from sem_tools.programs.runtime import FitContext, with_columns
 from sem_tools.programs.schema import InputSchema
@@ -49,7 +49,7 @@ class InputSpec:
 
     def training(self, df: pd.DataFrame, y: Any) -> FitContext:
         """What programs get to learn from. Two classes become 0 and 1."""
-        labels = None if y is None else pd.Series(np.ravel(y)).infer_objects()
+        labels = None if y is None else pd.Series(np.asarray(y).ravel()).infer_objects()
         if labels is not None and (len(labels) != len(df) or labels.hasnans):
             raise ValueError("y must have one label for each row of X, and none missing.")
         if labels is not None and self.classes:
@@ -72,7 +72,27 @@ class InputSpec:
         return (labels == known[1]).astype(int) if len(known) == 2 else labels
 
 
-class Chain(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+class TableTransformer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+    """A transformer of tables, whose cells may be text or missing."""
+
+    def fit(self, X: Any, y: Any = None, tables: Mapping[str, Any] | None = None) -> Self:
+        self.fit_transform(X, y, tables=tables)
+        return self
+
+    def set_output(self, *, transform: str | None = None) -> Self:
+        """Give "pandas" or "polars". By default, polars gives polars and all else pandas."""
+        if transform is not None:
+            self._sklearn_output_config = {"transform": transform}
+        return self
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        tags.transformer_tags.preserves_dtype = []
+        return tags
+
+
+class Chain(TableTransformer, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Applies steps in order. Train on `fit_transform(X, y)`, never on `fit(X, y).transform(X)`:
     only the first computes label-derived features out of fold.
     """
@@ -83,10 +103,6 @@ class Chain(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # typ
 
     def steps(self) -> Sequence[Any]:
         raise NotImplementedError
-
-    def fit(self, X: Any, y: Any = None, tables: Mapping[str, Any] | None = None) -> Self:
-        self.fit_transform(X, y, tables)
-        return self
 
     @text_as_in_pandas_3()
     def fit_transform(self, X: Any, y: Any = None, tables: Mapping[str, Any] | None = None) -> Any:
@@ -118,7 +134,7 @@ class Chain(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # typ
     def _fit(
         self, X: Any, y: Any, tables: Mapping[str, Any] | None
     ) -> tuple[pd.DataFrame, FitContext]:
-        setup, given = self.setup, named_as(X, self.setup.inputs)
+        setup, given = self.setup, named_as(X, self.setup.inputs, least_rows=1)
         self.feature_names_in_ = np.array(list(given), dtype=object)
         self.n_features_in_ = given.shape[1]
         order = [name for name in given if name not in setup.ignored]
@@ -170,13 +186,9 @@ class Chain(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # typ
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         check_is_fitted(self)
-        return np.array(self.output_names_, dtype=object)
-
-    def set_output(self, *, transform: str | None = None) -> Self:
-        """Give "pandas" or "polars". By default, polars gives polars and all else pandas."""
-        if transform is not None:
-            self._sklearn_output_config = {"transform": transform}
-        return self
+        given = self.feature_names_in_ if input_features is None else input_features
+        names = dict(zip(self.feature_names_in_, given, strict=True))
+        return np.array([names.get(name, name) for name in self.output_names_], dtype=object)
 
     def _read(self, given: pd.DataFrame, schema: InputSchema) -> pd.DataFrame:
         if missing := [name for name in self.inputs_ if name not in given]:
@@ -227,16 +239,26 @@ class Chain(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # typ
         return df.set_axis(X.index) if isinstance(X, pd.DataFrame) else df
 
 
-def named_as(X: Any, names: Any) -> pd.DataFrame:
+def named_as(X: Any, names: Any = (), least_rows: int = 0) -> pd.DataFrame:
     """`X` in pandas, without the spaces that a file's header may have around these names."""
+    if _is_unnamed_array(X):
+        cells = check_array(X, dtype=None, ensure_all_finite=False, ensure_min_samples=least_rows)
+        X = X if isinstance(X, np.ma.MaskedArray) else cells
+        if len(names) not in (0, X.shape[1]):
+            raise ValueError(
+                f"X has {X.shape[1]} features, but transform is expecting {len(names)} features as input."
+            )
     given = with_text_names(X)
-    if isinstance(X, np.ndarray) and given.shape[1] > len(names) > 0:
-        raise ValueError(
-            f"X has {given.shape[1]} columns and no names, but {len(names)} are known."
-        )
     if missing := set(names).difference(given.columns):
         return given.rename(columns={n: n.strip() for n in given if n.strip() in missing})
     return given
+
+
+def _is_unnamed_array(X: Any) -> bool:
+    if isinstance(X, np.ndarray):
+        return X.dtype.names is None
+    is_array = hasattr(X, "__array__") or hasattr(X, "toarray")
+    return is_array and not (hasattr(X, "columns") or hasattr(X, "name"))
 
 
 def _is_proper(given: pd.Series, read: pd.Series) -> bool:

@@ -6,6 +6,25 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 
 class SearchSettings(BaseModel):
+    """The keywords of `optimize`. A search stops when its first budget runs out.
+
+    Parameters
+    ----------
+    policy : {"mcts", "truncation", "greedy", "random"}
+        How the next trial's parent is picked.
+    steps, seconds, tokens, dollars
+        The budgets.
+    prices : list of two floats, optional
+        Dollars for a million tokens, in and out. A budget in `dollars` needs them.
+    seconds_cost : float
+        The score that you would give up for a second less of the programs' run time.
+
+    Examples
+    --------
+    >>> SearchSettings(dollars=2, prices=[3, 15]).steps
+    12
+    """
+
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     policy: Literal["mcts", "truncation", "greedy", "random"] = "mcts"

@@ -44,6 +44,23 @@ class TableRecord(BaseModel):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Table:
+    """What `Workspace.load` gives. It never changes.
+
+    Attributes
+    ----------
+    id : str
+        Decided by the content. A `Problem` names its tables by it.
+    frame : pandas.DataFrame
+    record : TableRecord
+        Its `notes` tell what was decided in reading.
+
+    Examples
+    --------
+    >>> from sem_tools import Workspace
+    >>> Workspace().load(pd.DataFrame({"age": [31, 47]})).frame.shape
+    (2, 1)
+    """
+
     record: TableRecord
     frame: pd.DataFrame
     file: "Source | None" = None

@@ -2,6 +2,7 @@
 
 from sem_tools.tools.applying import apply
 from sem_tools.tools.operators import operator_tools
+from sem_tools.tools.replies import as_text
 from sem_tools.tools.review import review
 from sem_tools.tools.search import optimize
 from sem_tools.tools.studies import (
@@ -14,7 +15,15 @@ from sem_tools.tools.studies import (
     submit_programs,
 )
 from sem_tools.tools.tables import load_table, profile_table, query
-from sem_tools.tools.tool import EXPECTED_ERRORS, Call, Tool, compact_schema
+from sem_tools.tools.tool import (
+    EXPECTED_ERRORS,
+    REPLY_CHARACTERS,
+    Call,
+    Tool,
+    compact_schema,
+    described,
+    tool,
+)
 
 
 def all_tools() -> list[Tool]:
@@ -37,4 +46,15 @@ def all_tools() -> list[Tool]:
     ]
 
 
-__all__ = ["EXPECTED_ERRORS", "Call", "Tool", "all_tools", "compact_schema", "operator_tools"]
+__all__ = [
+    "EXPECTED_ERRORS",
+    "REPLY_CHARACTERS",
+    "Call",
+    "Tool",
+    "all_tools",
+    "as_text",
+    "compact_schema",
+    "described",
+    "operator_tools",
+    "tool",
+]

@@ -11,6 +11,8 @@ def test_the_wheel_runs_the_example_beside_packages_with_common_names(tmp_path):
     build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path]
     subprocess.run(build, cwd=ROOT, check=True, capture_output=True)
     zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path / "site")
+    stubs = [*ROOT.glob("sem_tools/**/*.pyi"), *ROOT.glob("graphs/**/*.pyi")]
+    assert len(list((tmp_path / "site").rglob("*.pyi"))) == len(stubs) > 0
     for name in ("graphs", "sandbox", "cli", "mcp_server"):
         (tmp_path / name).mkdir()
         (tmp_path / name / "__init__.py").write_text("raise RuntimeError('the wrong package')")

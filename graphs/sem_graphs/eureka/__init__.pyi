@@ -1,0 +1,14 @@
+from .critic import Critic as Critic
+from .factory import Factory as Factory
+from .graph import build_graph as build_graph
+from .graph import next_round as next_round
+from .packs import Pack as Pack
+from .packs import load_pack as load_pack
+from .planner import Planner as Planner
+from .plans import Plan as Plan
+from .plans import PlanItem as PlanItem
+from .ranking import Ranker as Ranker
+from .running import Outcome as Outcome
+from .running import arun_eureka as arun_eureka
+from .running import run_eureka as run_eureka
+from .state import EurekaState as EurekaState

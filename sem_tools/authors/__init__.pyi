@@ -1,0 +1,12 @@
+from .base import Author as Author
+from .conversation import Answer as Answer
+from .conversation import consult as consult
+from .conversation import model_name as model_name
+from .local import load_local as load_local
+from .models import chat_model as chat_model
+from .models import require_extra as require_extra
+from .repair import Draft as Draft
+from .repair import caught as caught
+from .repair import repair_loop as repair_loop
+from .repair import usable_reply as usable_reply
+from .suffixes import AllowedSuffixes as AllowedSuffixes

@@ -1,0 +1,15 @@
+from .dataset import MIN_MOMENTS as MIN_MOMENTS
+from .diagnostics import diagnose as diagnose
+from .diagnostics import residuals as residuals
+from .evaluator import BUCKETS as BUCKETS
+from .evaluator import TIME_BUCKETS as TIME_BUCKETS
+from .evaluator import total as total
+from .folds import FoldData as FoldData
+from .folds import FoldTransformer as FoldTransformer
+from .intervals import SEARCH_ALPHA as SEARCH_ALPHA
+from .intervals import Gain as Gain
+from .intervals import Score as Score
+from .metrics import Prediction as Prediction
+from .metrics import choose_metric as choose_metric
+from .pruning import CAREFUL as CAREFUL
+from .pruning import Pruner as Pruner

@@ -1,0 +1,15 @@
+from .expressions import Expression as Expression
+from .expressions import Operation as Operation
+from .program import Program as Program
+from .recipes import KINDS as KINDS
+from .recipes import program_for as program_for
+from .runner import Fitted as Fitted
+from .runner import StepProxy as StepProxy
+from .runner import needs_sandbox as needs_sandbox
+from .runtime import FitContext as FitContext
+from .runtime import with_columns as with_columns
+from .templates import Feature as Feature
+from .templates import Labelled as Labelled
+from .templates import TargetMean as TargetMean
+from .templates import Template as Template
+from .transformer import ProgramTransformer as ProgramTransformer

@@ -1,0 +1,16 @@
+from .cells import find_date_format as find_date_format
+from .columns import differing as differing
+from .columns import find_column as find_column
+from .columns import kind_of as kind_of
+from .columns import listed as listed
+from .frames import parse_dates as parse_dates
+from .options import ReadOptions as ReadOptions
+from .profile import describe_columns as describe_columns
+from .profile import quoted as quoted
+from .profile import within as within
+from .reading import read_table as read_table
+from .seals import SEALED_ONE_IN as SEALED_ONE_IN
+from .splits import Splitter as Splitter
+from .splits import codes as codes
+from .table import Table as Table
+from .writing import write_table as write_table

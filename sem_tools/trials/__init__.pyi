@@ -1,0 +1,10 @@
+from .ask_tell import Submission as Submission
+from .brief import Brief as Brief
+from .records import Records as Records
+from .records import Usage as Usage
+from .state import MAX_SEARCH_ROWS as MAX_SEARCH_ROWS
+from .trial import BASELINE as BASELINE
+from .trial import BUILT_IN as BUILT_IN
+from .trial import Trial as Trial
+from .verdict import Verdict as Verdict
+from .verdict import alpha_of_look as alpha_of_look
