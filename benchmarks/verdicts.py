@@ -18,17 +18,17 @@ from sklearn.pipeline import make_pipeline
 
 import sem_tools
 from sem_tools.operators import GenFeatures
+from sem_tools.programs.expressions import formula
 from sem_tools.programs.recipes import program_for
-from sem_tools.programs.templates import Formula
 from sem_tools.trials.verdict import judge
 
 BOOSTERS = {"classes": LGBMClassifier, "numbers": LGBMRegressor}
 SCORERS = {"classes": "roc_auc", "numbers": "neg_root_mean_squared_error"}
 PLANTED_WEIGHT = {"classes": 1.05, "numbers": 0.8}
-PLANTED = Formula(
-    left=Formula(left="x2", sign="*", right="x3"),
+PLANTED = formula(
+    left=formula(left="x2", sign="*", right="x3"),
     sign="-",
-    right=Formula(left="x4", sign="*", right="x5"),
+    right=formula(left="x4", sign="*", right="x5"),
 )
 LOOKS = 5
 
@@ -56,7 +56,7 @@ def false_alarm(task, run, home):
         options = {"estimator": small_model(task, 10), "workspace": sem_tools.Workspace(home)}
         return sem_tools.improve(frame, "y", **options).verdict == "better"
     study = study_of(frame, small_model(task, 10), home)
-    programs = [program_for([Formula(left=a, sign="*", right=b)]) for a, b in combinations(X, 2)]
+    programs = [program_for([formula(left=a, sign="*", right=b)]) for a, b in combinations(X, 2)]
     trials = study.tell(programs[:LOOKS], parent=0)
     return any(judge(study, trial).verdict == "better" for trial in trials)
 

@@ -24,7 +24,10 @@ def study_to_version_2(
         if name in planned:
             operator["arguments"]["instruction"] = ""
     old = list(map(json.loads, trials))
-    new_facts: dict[str, Any] = {"rejected": _rejected_by_eureka(old, facts)}
+    new_facts: dict[str, Any] = {
+        "rejected": _rejected_by_eureka(old, facts),
+        "stratified groups": False,
+    }
     if "giveaways" in facts:
         new_facts["leaky columns"] = json.loads(facts["giveaways"])
     return (

@@ -24,7 +24,7 @@ CONTRACT_HINT = (
 
 def explained(error: SandboxError, program: Program, show_printed: bool) -> ProgramError:
     """What the program raised or printed is quoted, since either can repeat a cell's text."""
-    tail = error.printed.strip()[-MAX_PRINTED_CHARACTERS:] * show_printed
+    tail = error.printed.strip()[-MAX_PRINTED_CHARACTERS:] if show_printed else ""
     printed = f"It printed: {quoted(tail, MAX_PRINTED_CHARACTERS)}" if tail else ""
     if not isinstance(error, CodeError):
         ending = f"it ended with {type(error).__name__}"

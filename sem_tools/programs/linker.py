@@ -11,8 +11,8 @@ from sem_tools.errors import ProgramError
 from sem_tools.programs.program import BLOCKS, Program
 
 SHIPPED_FILES = (
-    *("tables/frames.py", "tables/numerals.py", "programs/schema.py", "programs/history.py"),
-    *("programs/runtime.py", "programs/chain.py", "programs/jobs.py"),
+    *("tables/frames.py", "tables/numerals.py", "tables/parts.py", "programs/schema.py"),
+    *("programs/history.py", "programs/runtime.py", "programs/chain.py", "programs/jobs.py"),
 )
 
 

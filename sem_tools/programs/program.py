@@ -26,7 +26,7 @@ class Program(BaseModel):
 
     source: str
     recipe: list[dict[str, Any]] | None = None
-    """The built-in author's plan. Source that it renders to exactly may run in process."""
+    """The built-in author's plan. Source with the syntax tree that it renders to runs in process."""
 
     @property
     def digest(self) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from sem_tools.tables.frames import copy_groups
+from sem_tools.tables.parts import parts_at_random, parts_in_time
 
 INNER_FOLDS = 5
 PROGRAM_PARTS = ("FEATURES", "DROP", "prepare", "fit", "transform", "augment", "ROWS", "PARAMS")
@@ -26,10 +27,10 @@ class FitContext:
     def inner_folds(self, df: pd.DataFrame) -> list[tuple[np.ndarray, np.ndarray]]:
         """Masks (learn from, fill in) that keep groups and copies whole, and learn from the past."""
         if self.times is not None:
-            part = np.searchsorted(np.sort(self.times), self.times) * 2 * INNER_FOLDS // len(df)
+            part = parts_in_time(self.times, 2 * INNER_FOLDS)
             return [(part < p, part == p) for p in np.unique(part)[1:]]
         units = copy_groups(df) if self.groups is None else pd.factorize(self.groups)[0]
-        part = np.random.default_rng(self.seed).permutation(units.max() + 1)[units] % INNER_FOLDS
+        part = parts_at_random(units, INNER_FOLDS, self.seed)
         return [(part != p, part == p) for p in np.unique(part)]
 
 

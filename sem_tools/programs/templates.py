@@ -59,13 +59,6 @@ class Template(BaseModel):
         raise NotImplementedError
 
 
-def Formula(**sides: str) -> Template:
-    """The earlier name of `expressions.formula`."""
-    from sem_tools.programs.expressions import formula
-
-    return formula(**sides)
-
-
 class Labelled(Template):
     label: Label = None
     """In a multiclass task, the class that the feature is about: its name, or its rank from 1."""

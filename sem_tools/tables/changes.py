@@ -78,4 +78,4 @@ def before_and_after(
     if dropped := [quoted(name) for name in before if name not in after]:
         kept = " ".join(within(map(quoted, after), 600))
         lines.append(f"Dropped {len(dropped)} columns. The {after.shape[1]} left start with {kept}")
-    return within(lines, budget) or ["No cell changed."] * (not lines)
+    return within(lines, budget) if lines else ["No cell changed."]

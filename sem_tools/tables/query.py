@@ -54,7 +54,9 @@ def run_query(sql: str, frames: Mapping[str, pd.DataFrame], budget: int) -> tupl
     lines = within(map(_line, rows[: MAX_ROWS + 1]), budget)
     if shown.num_columns < result.num_columns:
         return lines, f"{shown.num_columns} of {result.num_columns} columns fit: select fewer."
-    return lines, "There are more rows: aggregate, or page with OFFSET." * (len(lines) < len(rows))
+    return lines, "There are more rows: aggregate, or page with OFFSET." if len(lines) < len(
+        rows
+    ) else ""
 
 
 def _line(row: Iterable[object]) -> str:

@@ -7,6 +7,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from sem_tools.tables.parts import parts_at_random, parts_in_time
+
+# scikit-learn places groups one by one. With more of them, chance balances the classes.
+MAX_STRATIFIED_GROUPS = 1000
+
 
 class Fold(NamedTuple):
     train: np.ndarray
@@ -27,16 +32,14 @@ class Splitter:
 
     def parts(self, rows: np.ndarray, count: int, seed: int) -> np.ndarray:
         """A part number below `count` for each of `rows`; by time, later rows get higher ones."""
-        generator = np.random.default_rng(seed)
         if self.times is not None:
-            times = self.times[rows]
-            return np.searchsorted(np.sort(times), times) * count // len(rows)
+            return parts_in_time(self.times[rows], count)
         if self.groups is not None:
-            distinct, codes = np.unique(self.groups[rows], return_inverse=True)
-            return generator.permutation(len(distinct))[codes] % count
+            groups = np.unique(self.groups[rows], return_inverse=True)[1]
+            return parts_at_random(groups, count, seed)
         units = np.arange(len(rows)) if self.units is None else self.units[rows]
         _, firsts, units = np.unique(units, return_index=True, return_inverse=True)
-        order = generator.permutation(len(firsts))
+        order = np.random.default_rng(seed).permutation(len(firsts))
         if self.classes is not None:
             order = order[np.argsort(self.classes[rows][firsts][order], kind="stable")]
         return np.argsort(order)[units] % count
@@ -48,6 +51,14 @@ class Splitter:
         if self.times is not None:
             parts = self.parts(rows, count + 1, seed)
             return [Fold(rows[parts < part], rows[parts == part]) for part in np.unique(parts)[1:]]
+        if self.groups is not None and self.classes is not None:
+            y, groups = self.classes[rows], self.groups[rows]
+            rarest = np.unique(y, return_counts=True)[1].min(initial=len(rows))
+            if rarest >= count and count <= len(np.unique(groups)) <= MAX_STRATIFIED_GROUPS:
+                from sklearn.model_selection import StratifiedGroupKFold
+
+                cv = StratifiedGroupKFold(count, shuffle=True, random_state=seed)
+                return [Fold(rows[a], rows[b]) for a, b in cv.split(rows, y, groups) if len(b)]
         parts = self.parts(rows, count, seed)
         return [Fold(rows[parts != part], rows[parts == part]) for part in np.unique(parts)]
 

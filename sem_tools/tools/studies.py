@@ -96,7 +96,9 @@ def submit_programs(
     study: str,
     programs: Annotated[
         list[str],
-        Field(min_length=1, max_length=MAX_PROGRAMS, description="Rival whole Python programs"),
+        Field(
+            min_length=1, max_length=MAX_PROGRAMS, description="Candidates: whole Python programs"
+        ),
     ],
     operator: Annotated[str | None, Field(description="Default: the one called last")] = None,
     parent: Annotated[int | None, Field(description="Trial to build on; default the best")] = None,

@@ -121,7 +121,7 @@ class AskTell(StudyState):
         pruner: Pruner | None = CAREFUL,
         incumbent: int | None = None,
     ) -> list[Trial]:
-        """Check, score and record rival programs. One that was scored before gets its earlier trial.
+        """Check, score and record candidates. One that was scored before gets its earlier trial.
 
         Parameters
         ----------

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 from itertools import takewhile
 
@@ -100,7 +101,10 @@ class StudyState:
         seed = self.problem.seed
         if len(rows) > MAX_SEARCH_ROWS:
             rows = np.sort(np.random.default_rng(seed).choice(rows, MAX_SEARCH_ROWS, replace=False))
-        folds = self.data.splitter.folds(rows, self.problem.folds, seed)
+        splitter = self.data.splitter
+        if splitter.groups is not None and not self.records.fact("stratified groups", lambda: True):
+            splitter = replace(splitter, classes=None)  # Its stored scores are of those folds.
+        folds = splitter.folds(rows, self.problem.folds, seed)
         if len(folds) < 2:
             raise InputError("There are too few rows to check a program on.")
         return folds

@@ -19,9 +19,9 @@ from support import PRODUCT, QUICK, churn, feature, imported, study_of
 from sem_tools import InputError, Result, SideTable, blocks, default_model
 from sem_tools.export.module import render_module
 from sem_tools.export.renaming import renamed
-from sem_tools.operators import GenFeatures
 from sem_tools.programs import recipes, templates
 from sem_tools.programs.chain import InputSpec
+from sem_tools.programs.expressions import formula
 from sem_tools.programs.linker import link
 from sem_tools.trials.verdict import judge
 
@@ -139,8 +139,9 @@ def test_after_no_clear_gain_the_candidate_is_marked_unproven(workspace, confine
 def test_two_programs_share_one_file(workspace, confined, tmp_path):
     study = study_of(workspace, X := churn())
     study.tell([PRODUCT])
-    study.add(GenFeatures(k=1))
-    result = result_of(study, feature("df['ab'].abs()") + "from numpy import abs as pd2")
+    source = feature("df['ab'].abs()") + "from numpy import abs as pd2"
+    (trial,) = study.tell([source], step="absolute")
+    result = study.judge(trial)
     features = imported(result.export(tmp_path / "out") / "features.py").Features()
     assert features.fit_transform(X, X["y"])["f"].equals((X.a * X.b).abs())
 
@@ -169,7 +170,7 @@ out = f(k=10), f(), C.k, C().h()
 @given(st.text(min_size=1, max_size=12) | st.sampled_from(['"""', "STATE", "a\\", "x\nimport os"]))
 def test_any_column_name_stays_text(name):
     other = name + "2"
-    items = [templates.Formula(left=name, sign="*", right=other), templates.Frequency(by=(name,))]
+    items = [formula(left=name, sign="*", right=other), templates.Frequency(by=(name,))]
     programs = {"sem_gen_features": recipes.program_for(items, [name, other])}
     source = render_module(programs, InputSpec(inputs=[name, other]), [name])
     namespace = {"__name__": __name__ if __name__ in sys.modules else "support"}

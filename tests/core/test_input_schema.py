@@ -20,6 +20,7 @@ from sem_tools.export.module import render_module
 from sem_tools.programs import recipes
 from sem_tools.programs import templates as t
 from sem_tools.programs.chain import InputSpec
+from sem_tools.programs.expressions import formula
 from sem_tools.programs.inferring import without_values
 from sem_tools.programs.program import Program
 from sem_tools.programs.table_templates import Aggregate
@@ -30,7 +31,7 @@ ROWS = 120
 Y = np.random.default_rng(1).integers(0, 2, ROWS)
 BRANCHES = "branch,rent\n001,$1200\n002,$5.50\n017,($3)\n"
 FEATURES = [
-    t.Formula(left="income", sign="*", right="rate"),
+    formula(left="income", sign="*", right="rate"),
     t.TargetMean(by=("region", "branch")),
     t.Frequency(by=("note", "vip")),
     t.Frequency(by=("day",)),

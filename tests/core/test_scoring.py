@@ -129,3 +129,12 @@ def test_threads_can_parse_while_finalizers_run():
 
     with ThreadPoolExecutor(4) as pool:
         assert set(pool.map(parse, [n % 9 for n in range(200)])) == {120}
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_group_folds_each_get_a_class_that_few_groups_have(seed):
+    groups = np.repeat(np.arange(30), 10)
+    classes = (groups < 5).astype(int)
+    folds = Splitter(classes=classes, groups=groups).folds(np.arange(300), 5, seed)
+    assert [classes[fold.valid].sum() for fold in folds] == [10] * 5
+    assert not any(set(groups[fold.train]) & set(groups[fold.valid]) for fold in folds)

@@ -93,3 +93,15 @@ def test_a_surge_run_can_be_retrained(stored):
     outlook = retrain_surges(STORED / "surges", STORED / "log.csv", rounds=0, workspace=stored)
     assert outlook.memory.features == earlier["features"]
     assert outlook.study.id == FACTS["surges"]["study"]
+
+
+def test_a_migrated_study_keeps_its_unstratified_group_folds(stored):
+    assert stored.study(FACTS["agent"]["study"]).records.recall("stratified groups") is False
+    frame = pd.DataFrame({"shop": np.repeat(np.arange(40), 10), "x": np.arange(400.0)})
+    table = stored.load(frame.assign(y=frame["shop"] % 4 == 0))
+    study = stored.define(sem_tools.Problem(table=table.id, target="y", group="shop"))
+    study.records.remember("stratified groups", False)
+    shops = frame["shop"].to_numpy()
+    part = np.random.default_rng(0).permutation(40)[shops] % 5
+    folds = study.folds_of(np.arange(400))
+    assert [set(part[fold.valid]) for fold in folds] == [{0}, {1}, {2}, {3}, {4}]

@@ -12,9 +12,9 @@ from support import PRODUCT, churn, feature, study_of
 
 from sem_sandbox import SandboxUnavailable
 from sem_tools import AuthorError, InputError, Problem, ProgramError, SideTable, Workspace
+from sem_tools.programs.expressions import formula
 from sem_tools.programs.program import Program
 from sem_tools.programs.recipes import program_for
-from sem_tools.programs.templates import Formula
 from sem_tools.progress import Progress
 from sem_tools.sandboxes import SandboxSettings
 from sem_tools.tools import Call, profile_table, query
@@ -234,7 +234,7 @@ def transform(df):
         assert not (tmp_path / "marker").exists()
 
     def test_a_recipe_does_not_vouch_for_other_source(self, workspace, tmp_path):
-        recipe = program_for([Formula(left="a", sign="*", right="b")]).recipe
+        recipe = program_for([formula(left="a", sign="*", right="b")]).recipe
         forged = Program(source=self.escaping(tmp_path / "marker"), recipe=recipe)
         (trial,) = study_of(workspace, churn()).tell([forged], author="builtin")
         assert trial.ran_in in ("docker", "local")
