@@ -10,6 +10,15 @@ from sem_tools.notebook import show_progress
 
 @dataclass(frozen=True)
 class Progress:
+    """Hears what long work is doing. Setting the event `cancel` stops that work.
+
+    Examples
+    --------
+    >>> from sem_tools import Progress
+    >>> Progress(print).say("Scoring fold 1")
+    Scoring fold 1
+    """
+
     listener: Callable[[str], None] | None = None
     """With none, a notebook shows the messages, and anything else drops them."""
     cancel: threading.Event = field(default_factory=threading.Event)

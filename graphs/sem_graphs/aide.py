@@ -11,14 +11,12 @@ from unittest.mock import patch
 from pydantic import BaseModel, Field
 
 from sem_graphs.scripts.runner import SCRIPT_OPERATORS, ScriptRunner
-from sem_tools.authors.conversation import Answer, consult
-from sem_tools.authors.repair import usable_reply
+from sem_tools.authors import Answer, consult, usable_reply
 from sem_tools.errors import AuthorError, InputError
 from sem_tools.progress import Progress
-from sem_tools.tables.profile import describe_columns, quoted, within
-from sem_tools.tables.reading import read_table
-from sem_tools.tools.tool import described
-from sem_tools.trials.records import Records, Usage
+from sem_tools.tables import describe_columns, quoted, read_table, within
+from sem_tools.tools import described
+from sem_tools.trials import Records, Usage
 from sem_tools.workspace import Workspace
 
 try:

@@ -56,6 +56,21 @@ class Operator(BaseModel):
     A subclass that sets `tool` and `example` and defines `task` is an operator at once: a study
     takes it, `sem_tools` has it as an estimator, and a server that starts later lists it. The other
     methods have defaults.
+
+    Examples
+    --------
+    >>> from sem_tools import Operator
+    >>> class Shout(Operator):
+    ...     "Put a column of text into capitals."
+    ...     tool = "sem_shout"
+    ...     example = "FEATURES = {}"
+    ...     column: str
+    ...
+    ...     def task(self, inputs):
+    ...         return f"Return {self.column!r} in capitals."
+    >>> import sem_tools
+    >>> sem_tools.sem_shout(column="name").get_params()["column"]
+    'name'
     """
 
     model_config = ConfigDict(extra="forbid", frozen=True)

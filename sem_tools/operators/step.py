@@ -29,7 +29,15 @@ def from_record(record: Any) -> Operator:
 
 
 class Step(BaseModel):
-    """`name` is unique within a trial. A program that is told under a name replaces that step."""
+    """`name` is unique within a trial. A program that is told under a name replaces that step.
+
+    Examples
+    --------
+    >>> from sem_tools import Program, Step
+    >>> from sem_tools.operators import Select
+    >>> Step(name="few", operator=Select(), program=Program(source="KEEP = ['bmi']")).operator.tool
+    'sem_select'
+    """
 
     model_config = ConfigDict(frozen=True)
 

@@ -22,6 +22,15 @@ PARAMETERS = {"prepare": (), "fit": ("y", "tables"), "transform": ("state", "tab
 
 
 class Program(BaseModel):
+    """An author's Python source. Nothing here runs it.
+
+    Examples
+    --------
+    >>> from sem_tools import Program
+    >>> Program(source="KEEP = ['age']  # why").literal("KEEP")
+    ['age']
+    """
+
     model_config = ConfigDict(frozen=True)
 
     source: str

@@ -69,7 +69,13 @@ class Runner:
             namespace = program.literals() or {}
             if is_template(program):
                 exec(compile(program.source, "program", "exec"), namespace)
-            return run_job(namespace, job, given)
+            try:
+                return run_job(namespace, job, given)
+            except KeyError as error:  # An earlier step that made its input was replaced.
+                reason = "it reads a column that is not there"
+                raise ProgramError(
+                    f"It reads a column that is not there: {error}", reason
+                ) from error
         box = self.open_sandbox()
         tables = {name: self._share(box, table) for name, table in given["tables"].items()}
         modules = {"program": program.source, "blocks": link(blocks_used(program)).source}

@@ -138,7 +138,25 @@ class Study(AskTell):
 
 @dataclass(frozen=True)
 class Optimized:
-    """What a search found."""
+    """What a search found.
+
+    Examples
+    --------
+    >>> import sem_tools
+    >>> from sklearn.datasets import load_diabetes
+    >>> workspace = sem_tools.Workspace()
+    >>> table = workspace.load(load_diabetes(as_frame=True).frame)
+    >>> study = workspace.define(sem_tools.Problem(table=table.id, target="target"))
+    >>> class Frugal:
+    ...     name = "frugal"
+    ...
+    ...     def write(self, brief):
+    ...         return "KEEP = ['bmi', 'bp', 's5']"
+    >>> job = study.add(sem_tools.operators.Select())
+    >>> found = study.optimize(Frugal(), steps=1)
+    >>> found.stopped_by, found.best.author
+    ('steps', 'frugal')
+    """
 
     study: Study
     best: Trial

@@ -50,6 +50,17 @@ class Brief:
         The trial that the program builds on.
     inputs : Inputs
         The training rows as they reach this step, for an author that looks at them itself.
+
+    Examples
+    --------
+    >>> import sem_tools
+    >>> from sklearn.datasets import load_diabetes
+    >>> workspace = sem_tools.Workspace()
+    >>> table = workspace.load(load_diabetes(as_frame=True).frame)
+    >>> study = workspace.define(sem_tools.Problem(table=table.id, target="target"))
+    >>> brief = study.ask(study.add(sem_tools.operators.GenFeatures(k=2)))
+    >>> brief.job.k, "bmi" in brief.text
+    (2, True)
     """
 
     study: StudyState = field(repr=False)

@@ -30,6 +30,15 @@ class Trial(BaseModel, extra="forbid"):
         For a failed trial, what to mend.
     features : dict
         The reason for each column that the steps add or replace.
+
+    Examples
+    --------
+    >>> import sem_tools
+    >>> from sem_tools.operators import Select
+    >>> program = sem_tools.Program(source="KEEP = ['bmi']")
+    >>> trial = sem_tools.Trial(steps=[sem_tools.Step(name="few", operator=Select(), program=program)])
+    >>> trial.programs["few"].source
+    "KEEP = ['bmi']"
     """
 
     id: int = BASELINE

@@ -70,7 +70,20 @@ class ShiftResult(Shift):
 
 
 class Verdict(BaseModel):
-    """Scores carry the metric's usual sign; in `gain`, positive is always better."""
+    """Scores carry the metric's usual sign; in `gain`, positive is always better.
+
+    Examples
+    --------
+    >>> import sem_tools
+    >>> from sklearn.datasets import load_diabetes
+    >>> workspace = sem_tools.Workspace()
+    >>> table = workspace.load(load_diabetes(as_frame=True).frame)
+    >>> study = workspace.define(sem_tools.Problem(table=table.id, target="target"))
+    >>> (trial,) = study.tell(["KEEP = ['sex']"], sem_tools.operators.Select())
+    >>> evidence = study.judge(trial).evidence
+    >>> evidence.metric, evidence.result > evidence.baseline, evidence.gain.value < 0
+    ('rmse', True, True)
+    """
 
     verdict: Literal["better", "no_clear_gain", "worse"]
     metric: str

@@ -88,7 +88,10 @@ def test_history_that_no_program_reads_may_be_stale(workspace):
 
 
 def test_the_built_in_author_looks_back_no_further_than_history_goes(workspace):
-    lengths = {candidate.length for candidate in _candidates(study_with(workspace).data, SUMS)}
+    lengths = {
+        candidate.length
+        for candidate in _candidates(study_with(workspace).data, SUMS.table, SUMS.on)
+    }
     assert lengths == {1, 3, 7, 28}
 
 

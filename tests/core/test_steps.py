@@ -10,6 +10,8 @@ from sem_cli import main
 from sem_graphs.eureka import run_eureka
 from sem_tools import InputError, Problem, Workspace, tools
 from sem_tools.operators import Choose, Clean, FillNA, GenFeatures, Select
+from sem_tools.programs import program_for
+from sem_tools.programs.expressions import formula
 from sem_tools.progress import Progress
 
 pytestmark = pytest.mark.usefixtures("confined")
@@ -124,3 +126,12 @@ def test_a_side_table_joins_a_study_that_was_opened_without_it(workspace, tmp_pa
     assert run(again, "define_problem", table=again.load(SHOPS).id)["study"] == study
     out = again.table(run(again, "apply", study=study)["table"]).frame
     assert out.loc[0, ["kind", "places_land"]].tolist() == ["A", "NO"]
+
+
+def test_a_built_in_step_that_loses_its_input_fails_its_trial(workspace):
+    study = study_of(workspace, churn(600))
+    (first,) = study.tell([PRODUCT])
+    square = program_for([formula(left="ab", sign="*", right="ab")])
+    (second,) = study.tell([square], parent=first.id, step="square", pruner=None)
+    (third,) = study.tell([feature("df['a'] + 1")], parent=second.id, step="sem_gen_features")
+    assert (third.status, "'ab'" in third.error) == ("failed", True)

@@ -25,17 +25,6 @@ PACKAGES = [
     *(m.name for m in pkgutil.iter_modules(sem_tools.__path__, "sem_tools.") if m.ispkg),
     *("sem_graphs", "sem_graphs.eureka", "sem_graphs.surges", "sem_graphs.training"),
 ]
-# These are handed to you or raised, and the examples of `Study` and the tutorial show them.
-WITHOUT_EXAMPLE = {
-    "Brief",
-    "Operator",
-    "Optimized",
-    "Program",
-    "Progress",
-    "Step",
-    "Trial",
-    "Verdict",
-}
 
 
 def run(test):
@@ -56,10 +45,10 @@ def elsewhere(tmp_path, monkeypatch):
 @pytest.mark.parametrize("name", sem_tools.__all__)
 def test_a_public_name_has_a_docstring_whose_example_runs(name):
     public = getattr(sem_tools, name)
-    assert public.__doc__ or name in WITHOUT_EXAMPLE
+    assert public.__doc__
     examples = sum(map(run, doctest.DocTestFinder().find(public, name)))
     is_error = isinstance(public, type) and issubclass(public, Exception)
-    assert examples or is_error or inspect.ismodule(public) or name in WITHOUT_EXAMPLE
+    assert examples or is_error or inspect.ismodule(public)
     if inspect.isfunction(public):
         described = inspect.getdoc(public).partition("Parameters\n---")[2].partition("Examples")[0]
         heads = " ".join(re.findall(r"(?m)^[*\w, ]*\w(?= :|$)", described))

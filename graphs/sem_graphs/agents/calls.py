@@ -7,8 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from sem_tools.progress import Progress
-from sem_tools.tools import EXPECTED_ERRORS, Call, Tool
-from sem_tools.tools.replies import as_text
+from sem_tools.tools import EXPECTED_ERRORS, Call, Tool, as_text
 from sem_tools.workspace import Workspace
 
 Failure = Callable[[str], Exception]

@@ -4,14 +4,13 @@ from typing import TYPE_CHECKING, Any, Final, Literal, TypeAlias
 
 from langgraph.types import interrupt
 
-from sem_tools.authors.conversation import Answer, consult, model_name
-from sem_tools.authors.repair import usable_reply
+from sem_tools.authors import Answer, consult, model_name, usable_reply
 from sem_tools.errors import InputError, parse_arguments
 
 if TYPE_CHECKING:
     from langchain_core.language_models import BaseChatModel
 
-    from sem_tools.trials.records import Records
+    from sem_tools.trials import Records
 
 AGENT: Final = "agent"
 ATTEMPTS = 3

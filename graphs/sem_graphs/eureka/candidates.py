@@ -13,15 +13,14 @@ from sem_graphs.eureka.lineage import ORIGIN, next_step
 from sem_graphs.eureka.profiles import Profile
 from sem_graphs.eureka.state import EurekaRun
 from sem_tools.errors import ProgramError
-from sem_tools.evaluation.intervals import SEARCH_ALPHA
-from sem_tools.evaluation.pruning import CAREFUL, Pruner
+from sem_tools.evaluation import CAREFUL, SEARCH_ALPHA, Pruner
 from sem_tools.operators import GenFeatures
-from sem_tools.programs.program import Program
+from sem_tools.programs import Program
 from sem_tools.progress import Progress
-from sem_tools.trials.trial import Trial
+from sem_tools.trials import Trial
 
 if TYPE_CHECKING:
-    from sem_tools.study.study import Study
+    from sem_tools import Study
 
 # A search makes some 20 tests. On little evidence a useless column does harm, so it asks for more.
 SMALL_ROWS, ROWS_PER_RARE_LABEL = 5000, 5

@@ -11,7 +11,7 @@ from sem_graphs.eureka.filling import fillings
 from sem_graphs.eureka.packs import Pack
 from sem_graphs.eureka.plans import PlanItem
 from sem_graphs.eureka.profiles import Column, Profile
-from sem_tools.authors.suffixes import AllowedSuffixes
+from sem_tools.authors import AllowedSuffixes
 from sem_tools.errors import ProgramError
 
 SYSTEM = "Plan a feature."

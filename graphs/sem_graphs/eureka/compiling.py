@@ -10,11 +10,8 @@ from sem_graphs.eureka.formulas import bound_code, read_formula
 from sem_graphs.eureka.plans import PlanItem
 from sem_graphs.eureka.profiles import Profile
 from sem_tools.errors import InputError, ProgramError
-from sem_tools.programs.expressions import Expression
-from sem_tools.programs.program import Program
-from sem_tools.programs.recipes import KINDS, program_for
-from sem_tools.programs.templates import Feature, Labelled, Template
-from sem_tools.tables.columns import find_column, listed
+from sem_tools.programs import KINDS, Expression, Feature, Labelled, Program, Template, program_for
+from sem_tools.tables import find_column, listed
 
 if TYPE_CHECKING:
     from sem_graphs.eureka.packs import Pack, PackTemplate

@@ -10,11 +10,11 @@ from sem_graphs.eureka.profiles import profile_of
 from sem_graphs.eureka.ranking import ChatRanker, Ranker, ranking_context, shuffled_ranks
 from sem_graphs.eureka.rewards import joint_rewards
 from sem_graphs.eureka.state import EurekaRun, as_json
-from sem_tools.authors.conversation import BrokenReply
+from sem_tools import BrokenReply
 from sem_tools.progress import Progress
 
 if TYPE_CHECKING:
-    from sem_tools.study.study import Study
+    from sem_tools import Study
 
 NO_RANKER_NOTE = "No model ranked the rationales: rewards are the metric reward alone."
 OWN_WORK_NOTE = "{} ranked its own work, so the semantic reward is no second opinion."

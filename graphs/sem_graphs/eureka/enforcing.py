@@ -9,14 +9,12 @@ import pandas as pd
 from sem_graphs.eureka.compiling import check_columns
 from sem_graphs.eureka.packs import Pack
 from sem_tools.errors import ProgramError
-from sem_tools.programs.program import Program
-from sem_tools.programs.runner import Fitted, StepProxy, needs_sandbox
-from sem_tools.programs.runtime import with_columns
-from sem_tools.tables.columns import differing, listed
+from sem_tools.programs import Fitted, Program, StepProxy, needs_sandbox, with_columns
+from sem_tools.tables import differing, listed
 
 if TYPE_CHECKING:
-    from sem_tools.study.study import Study
-    from sem_tools.trials.trial import Trial
+    from sem_tools import Study
+    from sem_tools.trials import Trial
 
 
 def check_reads(

@@ -13,13 +13,13 @@ from sem_graphs.eureka.history import Attempt
 from sem_graphs.eureka.node import Node
 from sem_graphs.eureka.planner import current_trial, usable_profile
 from sem_graphs.eureka.state import NO_MODEL, EurekaRun, as_json
-from sem_tools.authors.conversation import BrokenReply
-from sem_tools.authors.repair import Draft, caught, repair_loop
+from sem_tools import BrokenReply
+from sem_tools.authors import Draft, caught, repair_loop
 from sem_tools.progress import Progress
-from sem_tools.trials.trial import BUILT_IN
+from sem_tools.trials import BUILT_IN
 
 if TYPE_CHECKING:
-    from sem_tools.study.study import Study
+    from sem_tools import Study
 
 MAX_REPAIRS = 2
 

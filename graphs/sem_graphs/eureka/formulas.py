@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from sem_sandbox import parse_source
-from sem_tools.programs.expressions import Operation
+from sem_tools.programs import Operation
 
 SIGNS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Gt: ">", ast.Lt: "<"}
 GRAMMAR = "slots, numbers, + - * / > <, abs(x), sqrt(x), log(x), min(x, y) and max(x, y)"

@@ -12,13 +12,13 @@ from sem_graphs.eureka.planner import Planner
 from sem_graphs.eureka.plans import MAX_ITEMS, PlanItem
 from sem_graphs.eureka.state import EurekaRun, EurekaState, as_json
 from sem_tools.errors import parse_arguments
-from sem_tools.tables.profile import quoted
+from sem_tools.tables import quoted
 from sem_tools.workspace import Workspace
 
 if TYPE_CHECKING:
     from langgraph.graph.state import CompiledStateGraph
 
-    from sem_tools.study.study import Study
+    from sem_tools import Study
 
 
 class Approval(BaseModel, extra="forbid"):

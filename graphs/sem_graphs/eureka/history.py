@@ -14,11 +14,11 @@ from sem_graphs.eureka.packs import Pack
 from sem_graphs.eureka.plans import PlanItem
 from sem_graphs.eureka.profiles import Profile
 from sem_graphs.eureka.rewards import NEUTRAL, Reward
-from sem_tools.evaluation.intervals import Gain
-from sem_tools.tables.profile import quoted
+from sem_tools.evaluation import Gain
+from sem_tools.tables import quoted
 
 if TYPE_CHECKING:
-    from sem_tools.study.study import Study
+    from sem_tools import Study
 
 RUN_FACT = "eureka run "
 SHARPNESS = 2.0

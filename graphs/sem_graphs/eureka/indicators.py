@@ -8,11 +8,11 @@ from pydantic import BaseModel
 from scipy.stats import ks_2samp
 
 from sem_tools.blocks import number
-from sem_tools.tables.columns import kind_of
+from sem_tools.tables import kind_of
 
 if TYPE_CHECKING:
-    from sem_tools.study.study import Study
-    from sem_tools.trials.trial import Trial
+    from sem_tools import Study
+    from sem_tools.trials import Trial
 
 BINS = 10
 MAX_ROWS = 10_000

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 from sem_tools.errors import InputError
 from sem_tools.progress import Progress
-from sem_tools.trials.trial import Trial
+from sem_tools.trials import Trial
 
 if TYPE_CHECKING:
-    from sem_tools.study.study import Study
+    from sem_tools import Study
 
 ORIGIN = "eureka"
 """Of every trial that the graph makes."""

@@ -6,13 +6,13 @@ from langgraph.config import get_config, get_stream_writer
 
 from sem_graphs.eureka.asking import AGENT
 from sem_graphs.eureka.state import EurekaRun, EurekaState
-from sem_tools.authors.models import chat_model
+from sem_tools.authors import chat_model
 from sem_tools.errors import parse_arguments
 from sem_tools.progress import Progress
 from sem_tools.workspace import Workspace
 
 if TYPE_CHECKING:
-    from sem_tools.study.study import Study
+    from sem_tools import Study
 
 
 class Node:

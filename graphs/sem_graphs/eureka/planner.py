@@ -16,13 +16,14 @@ from sem_graphs.eureka.plans import Plan, PlanItem
 from sem_graphs.eureka.profiles import Profile, profile_of
 from sem_graphs.eureka.screening import screened_plan
 from sem_graphs.eureka.state import NO_MODEL, EurekaRun, as_json
-from sem_tools.authors.conversation import BrokenReply, consult
+from sem_tools import BrokenReply
+from sem_tools.authors import consult
 from sem_tools.progress import Progress
 from sem_tools.workspace import Workspace
 
 if TYPE_CHECKING:
-    from sem_tools.study.study import Study
-    from sem_tools.trials.trial import Trial
+    from sem_tools import Study
+    from sem_tools.trials import Trial
 
 TRAINED_MARK = "sem_tools_planner.json"
 WINDOWS_PER_ITEM = 3

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Literal
 from pydantic import BaseModel, ConfigDict
 
 if TYPE_CHECKING:
-    from sem_tools.study.study import Study
-    from sem_tools.trials.trial import Trial
+    from sem_tools import Study
+    from sem_tools.trials import Trial
 
 PROFILED_ROWS = 20_000
 SHORTEST_SHARED_WORD = 3
@@ -77,8 +77,8 @@ def profile_of(study: "Study", parent: "Trial | None" = None) -> Profile:
     import numpy as np
 
     from sem_graphs.eureka.indicators import explained_share, target_columns
-    from sem_tools.features.families import SCORED_CLASSES, class_labels
-    from sem_tools.tables.columns import kind_of
+    from sem_tools.features import SCORED_CLASSES, class_labels
+    from sem_tools.tables import kind_of
 
     problem, evaluator, task = study.problem, study.evaluator, study.data.goal.target.task
     steps = [

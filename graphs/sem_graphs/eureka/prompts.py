@@ -11,11 +11,11 @@ from sem_graphs.eureka.profiles import Profile
 from sem_graphs.eureka.state import EurekaRun
 from sem_tools.operators import GenFeatures
 from sem_tools.progress import Progress
-from sem_tools.tables.profile import quoted, within
+from sem_tools.tables import quoted, within
 
 if TYPE_CHECKING:
-    from sem_tools.study.study import Study
-    from sem_tools.trials.trial import Trial
+    from sem_tools import Study
+    from sem_tools.trials import Trial
 
 # In characters. A calling agent's whole brief has 4,000 tokens; a chat model gets more room.
 HEURISTICS, TEMPLATES, BUCKETS, HISTORY = 750, 950, 450, 1500

@@ -11,11 +11,11 @@ from sem_graphs.eureka.asking import Model, ask
 from sem_graphs.eureka.packs import Pack
 from sem_graphs.eureka.plans import PlanItem
 from sem_graphs.eureka.profiles import Profile
-from sem_tools.authors.conversation import BrokenReply
-from sem_tools.tables.profile import quoted, within
+from sem_tools import BrokenReply
+from sem_tools.tables import quoted, within
 
 if TYPE_CHECKING:
-    from sem_tools.trials.records import Records
+    from sem_tools.trials import Records
 
 CRITERIA = (
     "Rank these candidate features by three criteria: how complete the reasoning is, how sound its "

@@ -13,13 +13,12 @@ from sem_graphs.eureka.lineage import ORIGIN
 from sem_graphs.eureka.packs import Pack
 from sem_graphs.eureka.plans import PlanItem
 from sem_graphs.eureka.profiles import Profile
-from sem_tools.evaluation.diagnostics import diagnose
-from sem_tools.evaluation.evaluator import total
+from sem_tools.evaluation import diagnose, total
 from sem_tools.operators import GenFeatures, Step
-from sem_tools.trials.trial import BASELINE, Trial
+from sem_tools.trials import BASELINE, Trial
 
 if TYPE_CHECKING:
-    from sem_tools.study.study import Study
+    from sem_tools import Study
 
 METRIC_SHARE, SEMANTIC_SHARE = 0.6, 0.4
 WEIGHTS = {

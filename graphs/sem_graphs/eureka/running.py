@@ -14,16 +14,15 @@ from sem_graphs.eureka.history import RUN_FACT, Attempt, PastRun, mean_rewards
 from sem_graphs.eureka.lineage import chosen_parent
 from sem_graphs.eureka.packs import Pack, load_pack
 from sem_graphs.eureka.state import EurekaRun, EurekaSettings
-from sem_tools.authors.conversation import model_name
-from sem_tools.authors.models import chat_model
+from sem_tools import Study
+from sem_tools.authors import chat_model, model_name
 from sem_tools.digests import digest
 from sem_tools.errors import InputError, parse_arguments
-from sem_tools.export.result import Result
+from sem_tools.export import Result
 from sem_tools.notebook import card
 from sem_tools.progress import Progress
 from sem_tools.storage import explaining_faults
-from sem_tools.study.study import Study
-from sem_tools.trials.trial import Trial
+from sem_tools.trials import Trial
 from sem_tools.wording import signed
 
 CHECKPOINTS = "eureka-1.sqlite"

@@ -17,18 +17,14 @@ from sem_graphs.eureka.profiles import Profile
 from sem_graphs.eureka.state import EurekaRun
 from sem_tools.blocks import number
 from sem_tools.errors import ProgramError
-from sem_tools.evaluation.diagnostics import residuals
-from sem_tools.features.families import SCORED_CLASSES
-from sem_tools.features.screening import Screen
-from sem_tools.features.values import Values
+from sem_tools.evaluation import residuals
+from sem_tools.features import SCORED_CLASSES, Screen, Values
 from sem_tools.parallel import parallel_map
-from sem_tools.programs.runner import StepProxy
-from sem_tools.programs.runtime import FitContext
-from sem_tools.programs.templates import Labelled, TargetMean, Template
+from sem_tools.programs import FitContext, Labelled, StepProxy, TargetMean, Template
 
 if TYPE_CHECKING:
-    from sem_tools.study.study import Study
-    from sem_tools.trials.trial import Trial
+    from sem_tools import Study
+    from sem_tools.trials import Trial
 
 FILLINGS, CODE_FILLINGS = 200, 20
 SEATS_PER_TEMPLATE = 2

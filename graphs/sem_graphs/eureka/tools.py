@@ -7,8 +7,7 @@ from pydantic import BaseModel, Field
 
 from sem_tools.errors import InputError
 from sem_tools.tokens import count_tokens, cut_to
-from sem_tools.tools import Call, Tool
-from sem_tools.tools.tool import REPLY_CHARACTERS, tool
+from sem_tools.tools import REPLY_CHARACTERS, Call, Tool, tool
 
 if TYPE_CHECKING:
     from sem_graphs.eureka.running import Outcome
@@ -87,7 +86,7 @@ def eureka(
 
 
 def _finished(outcome: "Outcome") -> Searched:
-    from sem_tools.tables.profile import within
+    from sem_tools.tables import within
 
     ranked = sorted(outcome.history, key=lambda attempt: (not attempt.kept, -attempt.round))
     return Searched(

@@ -16,12 +16,12 @@ import pandas as pd
 
 from sem_sandbox import Sandbox, SandboxError, SandboxUnavailable, declared_needs
 from sem_tools.errors import InputError, ProgramError, SemToolsError, parse_arguments
-from sem_tools.estimators.authored import Authored
-from sem_tools.export.module import render_module
+from sem_tools.estimators import Authored
+from sem_tools.export import render_module
 from sem_tools.operators import OPERATORS
-from sem_tools.programs.program import Program
+from sem_tools.programs import Program
 from sem_tools.progress import Progress
-from sem_tools.tables.columns import listed
+from sem_tools.tables import listed
 from sem_tools.workspace import Workspace
 
 # sem_choose takes an estimator, and no object may leave the sandbox.

@@ -9,10 +9,16 @@ from pydantic import BaseModel
 from scipy.special import betaincinv
 
 from sem_graphs.surges.rows import ENTITY, Rows
-from sem_tools.evaluation.evaluator import BUCKETS, TIME_BUCKETS
-from sem_tools.evaluation.intervals import SEARCH_ALPHA, Gain, Score
-from sem_tools.evaluation.metrics import Prediction, choose_metric
-from sem_tools.tables.splits import Splitter, codes
+from sem_tools.evaluation import (
+    BUCKETS,
+    SEARCH_ALPHA,
+    TIME_BUCKETS,
+    Gain,
+    Prediction,
+    Score,
+    choose_metric,
+)
+from sem_tools.tables import Splitter, codes
 
 SEARCHED, PLAIN, COUNTS, PERSISTENCE = "searched", "plain", "todays_counts", "persistence"
 TITLES = {

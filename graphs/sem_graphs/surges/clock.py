@@ -8,10 +8,7 @@ import pandas as pd
 
 from sem_graphs.surges.usage import Period, Unit
 from sem_tools.errors import InputError
-from sem_tools.tables.cells import find_date_format
-from sem_tools.tables.columns import kind_of
-from sem_tools.tables.frames import parse_dates
-from sem_tools.tables.options import ReadOptions
+from sem_tools.tables import ReadOptions, find_date_format, kind_of, parse_dates
 
 DAY = 86_400
 PERIOD_SECONDS = {"hour": 3600, "day": DAY, "week": 7 * DAY, "month": 30 * DAY}

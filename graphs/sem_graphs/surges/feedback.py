@@ -10,7 +10,7 @@ from sem_graphs.surges.log import as_names
 from sem_graphs.surges.memory import Answer
 from sem_graphs.surges.rows import LABEL, Rows
 from sem_tools.errors import InputError
-from sem_tools.tables.options import ReadOptions
+from sem_tools.tables import ReadOptions
 
 WORDS = {
     **dict.fromkeys(("yes", "y", "true", "1", "1.0", "x"), True),

@@ -18,9 +18,9 @@ from sem_graphs.surges.run import SurgeRun
 from sem_graphs.surges.studies import study_of
 from sem_graphs.surges.usage import Search, Usage
 from sem_tools.errors import InputError, parse_arguments
-from sem_tools.programs.transformer import ProgramTransformer
+from sem_tools.programs import ProgramTransformer
 from sem_tools.progress import Progress
-from sem_tools.tables.options import ReadOptions
+from sem_tools.tables import ReadOptions
 from sem_tools.workspace import Workspace
 
 Listener = Progress | Callable[[str], None] | None

@@ -8,9 +8,7 @@ import pandas as pd
 from sem_graphs.surges.clock import Clock, seconds_of, unit_of
 from sem_graphs.surges.usage import MAX_OTHER_RESOURCES, Usage
 from sem_tools.errors import InputError
-from sem_tools.tables.columns import find_column, kind_of, listed
-from sem_tools.tables.options import ReadOptions
-from sem_tools.tables.table import Table
+from sem_tools.tables import ReadOptions, Table, find_column, kind_of, listed
 
 MAX_CELLS = 1_000_000
 ROLES = ("entity", "time", "quantity", "end", "duration", "region")

@@ -7,8 +7,8 @@ from pydantic import BaseModel
 
 from sem_graphs.surges.usage import Usage
 from sem_tools.errors import InputError, parse_arguments
-from sem_tools.programs.program import Program
-from sem_tools.tables.options import ReadOptions
+from sem_tools.programs import Program
+from sem_tools.tables import ReadOptions
 
 MEMORY_FORMAT = 1
 MEMORY_FILE = "memory.json"

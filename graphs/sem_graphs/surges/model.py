@@ -14,7 +14,7 @@ from scipy.optimize import brentq, minimize
 from scipy.special import expit, ndtri
 from sklearn.linear_model import LogisticRegression
 
-from sem_tools.tables.columns import kind_of
+from sem_tools.tables import kind_of
 
 RIDGE = {"C": 0.02, "max_iter": 500}
 TREES = {

@@ -16,11 +16,11 @@ from sem_graphs.surges.review import Review
 from sem_graphs.surges.rolling import Forecast
 from sem_graphs.surges.rows import Rows
 from sem_graphs.surges.sentences import backtest_sentences, review_sentences, rule_sentence
+from sem_tools import Study
 from sem_tools.errors import InputError
-from sem_tools.export.result import output_folder, write_files
-from sem_tools.study.study import Study
-from sem_tools.tables.writing import write_table
-from sem_tools.trials.trial import Trial
+from sem_tools.export import output_folder, write_files
+from sem_tools.tables import write_table
+from sem_tools.trials import Trial
 from sem_tools.wording import plain
 
 BACKTEST_FORMAT = 1

@@ -12,7 +12,7 @@ from sem_graphs.surges.memory import Answer, Lessons, Memory
 from sem_graphs.surges.model import SurgeModel
 from sem_graphs.surges.rolling import Inputs, roll, split_at
 from sem_graphs.surges.rows import LABEL, Rows
-from sem_tools.evaluation.intervals import Gain
+from sem_tools.evaluation import Gain
 from sem_tools.progress import Progress
 
 WEIGHTS = {"happened": 0.6, "acted": 0.4}

@@ -11,9 +11,9 @@ from sklearn.base import clone
 from sem_graphs.surges.model import Calibration, SurgeModel
 from sem_graphs.surges.rows import CUT_OFF, ENTITY, LABEL, Rows
 from sem_tools.errors import ProgramError
-from sem_tools.programs.transformer import ProgramTransformer
+from sem_tools.programs import ProgramTransformer
 from sem_tools.progress import Progress
-from sem_tools.trials.state import MAX_SEARCH_ROWS
+from sem_tools.trials import MAX_SEARCH_ROWS
 
 WARM_UP_STEPS, JUDGED_STEPS = 4, 8
 

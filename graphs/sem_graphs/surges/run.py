@@ -21,13 +21,12 @@ from sem_graphs.surges.rows import Rows
 from sem_graphs.surges.search import choose_trial, pack_of
 from sem_graphs.surges.studies import count_look, unseen_rows
 from sem_graphs.surges.usage import Search
+from sem_tools import Study
 from sem_tools.errors import InputError
-from sem_tools.evaluation.intervals import SEARCH_ALPHA
+from sem_tools.evaluation import SEARCH_ALPHA
 from sem_tools.progress import Progress
-from sem_tools.study.study import Study
-from sem_tools.tables.options import ReadOptions
-from sem_tools.trials.trial import BASELINE, Trial
-from sem_tools.trials.verdict import alpha_of_look
+from sem_tools.tables import ReadOptions
+from sem_tools.trials import BASELINE, Trial, alpha_of_look
 from sem_tools.workspace import Workspace
 
 

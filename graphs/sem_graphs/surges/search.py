@@ -5,11 +5,11 @@ from sem_graphs.eureka.lineage import next_step
 from sem_graphs.eureka.packs import shipped_packs
 from sem_graphs.surges.memory import Lessons, Memory
 from sem_graphs.surges.usage import Search
+from sem_tools import Study
 from sem_tools.operators import GenFeatures
-from sem_tools.programs.program import Program
+from sem_tools.programs import Program
 from sem_tools.progress import Progress
-from sem_tools.study.study import Study
-from sem_tools.trials.trial import BASELINE, Trial
+from sem_tools.trials import BASELINE, Trial
 from sem_tools.workspace import Workspace
 
 CARRIED = "carried"

@@ -3,8 +3,8 @@
 from sem_graphs.surges.backtest import MIN_SURGES, TITLES, Backtest
 from sem_graphs.surges.review import MIN_SURGES_TO_RETIRE, Review
 from sem_graphs.surges.usage import Usage
-from sem_tools.evaluation.intervals import Gain
-from sem_tools.tables.columns import listed
+from sem_tools.evaluation import Gain
+from sem_tools.tables import listed
 
 VERDICTS = {
     "better": "Better: the searched features beat the plain ones",

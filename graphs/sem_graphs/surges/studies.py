@@ -6,14 +6,13 @@ import numpy as np
 
 from sem_graphs.surges.rows import CUT_OFF, ENTITY, LABEL, Rows
 from sem_graphs.surges.sentences import rule_sentence
+from sem_tools import Study
 from sem_tools.digests import digest
 from sem_tools.errors import InputError
-from sem_tools.evaluation.dataset import MIN_MOMENTS
+from sem_tools.evaluation import MIN_MOMENTS
 from sem_tools.problem import Problem
-from sem_tools.study.study import Study
-from sem_tools.tables.seals import SEALED_ONE_IN
-from sem_tools.tables.splits import Splitter
-from sem_tools.trials.trial import Trial
+from sem_tools.tables import SEALED_ONE_IN, Splitter
+from sem_tools.trials import Trial
 from sem_tools.workspace import Workspace
 
 MOST_FOLDS = 4

@@ -6,7 +6,7 @@ from pydantic import BaseModel, Field
 
 from sem_graphs.surges.usage import Kind, Period
 from sem_tools.errors import InputError
-from sem_tools.tools.tool import REPLY_CHARACTERS, Call, Tool, tool
+from sem_tools.tools import REPLY_CHARACTERS, Call, Tool, tool
 
 if TYPE_CHECKING:
     from sem_graphs.surges.outlook import Outlook
@@ -84,7 +84,7 @@ def warn_of_surges(
 
 
 def _reply(outlook: "Outlook", folder: str) -> Warned:
-    from sem_tools.tables.profile import quoted, within
+    from sem_tools.tables import quoted, within
 
     lines = [
         f"{' in '.join(quoted(row[key]) for key in outlook.rows.log.keys)}: {row['probability']:.0%} "

@@ -17,7 +17,7 @@ from sem_tools.digests import digest
 from sem_tools.errors import ProgramError
 
 if TYPE_CHECKING:
-    from sem_tools.study.study import Study
+    from sem_tools import Study
 
 Chat = list[dict[str, str]]
 STORED_AS = "plan indicators, format 1"

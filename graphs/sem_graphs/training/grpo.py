@@ -15,7 +15,7 @@ from sem_graphs.training.settings import GrpoSettings
 from sem_graphs.training.trainer import CHAT_OPTIONS, configured
 
 if TYPE_CHECKING:
-    from sem_tools.study.study import Study
+    from sem_tools import Study
 
 GROUPS_SAMPLED_AT_ONCE = 16
 

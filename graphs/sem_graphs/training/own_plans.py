@@ -11,7 +11,7 @@ from sem_tools.problem import Problem
 from sem_tools.workspace import Workspace
 
 if TYPE_CHECKING:
-    from sem_tools.study.study import Study
+    from sem_tools import Study
 
 MAX_FILE_BYTES = 50_000_000
 SHAPE = '{"table": FILE, "target": COLUMN, "items": [...]} or {"study": ID, "items": [...]}'

@@ -5,13 +5,13 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from sem_graphs.eureka.ranking import ChatRanker, Ranker
-from sem_tools.authors.models import chat_model
+from sem_tools.authors import chat_model
 from sem_tools.errors import InputError
 
 if TYPE_CHECKING:
     from langchain_core.language_models import BaseChatModel
 
-    from sem_tools.study.study import Study
+    from sem_tools import Study
 
 CROSS_ENCODER = "cross-encoder:"
 MAX_TOKENS = 512

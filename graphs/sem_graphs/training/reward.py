@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 from sem_graphs.eureka.ranking import Ranker
 from sem_graphs.training.environments import Answer, Chat, RewardEnvironment
-from sem_tools.authors.conversation import BrokenReply
-from sem_tools.authors.repair import usable_reply
+from sem_tools import BrokenReply
+from sem_tools.authors import usable_reply
 from sem_tools.errors import AuthorError
 
 if TYPE_CHECKING:
-    from sem_tools.study.study import Study
+    from sem_tools import Study
 
 RANKING_ATTEMPTS = 3
 MAX_UNRANKED_IN_A_ROW = 5

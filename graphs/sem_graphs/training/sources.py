@@ -16,7 +16,7 @@ from sem_tools.progress import Progress
 from sem_tools.workspace import Workspace
 
 if TYPE_CHECKING:
-    from sem_tools.study.study import Study
+    from sem_tools import Study
 
 Studies = Sequence["str | Study"]
 

@@ -15,7 +15,7 @@ from sem_graphs.training.own_plans import OwnPlans
 from sem_graphs.training.rankers import ranker_name, rankers
 from sem_graphs.training.settings import DEFAULT_MODEL, DEFAULT_RANKER, GrpoSettings, SftSettings
 from sem_graphs.training.sources import Sources, Studies
-from sem_tools.authors.models import require_extra
+from sem_tools.authors import require_extra
 from sem_tools.digests import digest
 from sem_tools.errors import InputError, parse_arguments
 from sem_tools.progress import Progress

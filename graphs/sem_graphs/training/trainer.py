@@ -21,7 +21,7 @@ from sem_graphs.training.folder import (
     write_run,
 )
 from sem_graphs.training.settings import TrainingSettings
-from sem_tools.authors.local import load_local
+from sem_tools.authors import load_local
 from sem_tools.errors import SemToolsError, Stopped
 from sem_tools.progress import Progress
 
