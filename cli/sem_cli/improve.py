@@ -5,6 +5,7 @@ import json
 from typing import Any
 
 from sem_cli.common import (
+    add_plugin_option,
     add_read_options,
     add_schema_only_option,
     print_json,
@@ -25,6 +26,7 @@ CHOICES = (
     "weight",
     "exclude",
     "never_new",
+    "cv",
     "side_tables",
 )
 
@@ -43,6 +45,7 @@ def register(commands: Any) -> None:
     problem.add_argument(
         "--never-new", nargs="+", action="extend", metavar="COLUMN", help=NEVER_NEW
     )
+    problem.add_argument("--cv", metavar="NAME", help="a splitter that a --plugin registers")
     problem.add_argument("--weight", metavar="COLUMN", help="row weights")
     problem.add_argument("--task", choices=["binary", "multiclass", "regression"])
     problem.add_argument("--positive", metavar="LABEL", help="the positive class")
@@ -57,6 +60,7 @@ def register(commands: Any) -> None:
         help='such as {"items": {"table": "items.csv", "on": {"id": "order"}}}',
     )
     add_read_options(parser)
+    add_plugin_option(parser)
     parser.set_defaults(run=lambda options: _run(options, options.table, options.target))
 
     example = commands.add_parser("example", help="run improve on a table that scikit-learn ships")

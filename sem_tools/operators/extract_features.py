@@ -22,11 +22,6 @@ class ExtractFeatures(Operator):
     tool = "sem_extract_features"
     example = """\
 from sem_tools.blocks import in_batches, pretrained
-
-if TYPE_CHECKING:
-    from sem_tools.evaluation.folds import FoldData, FoldStep, FoldTransformer
-    from sem_tools.evaluation.intervals import Gain
-    from sem_tools.features.search import FeatureSearch
 MODELS = ["distilbert/distilbert-base-uncased-finetuned-sst-2-english"]  # optional; Hugging Face ids
 GPU = True  # optional: use one if there is one
 FEATURES = {"negative": "What this column holds, and why."}
@@ -67,7 +62,7 @@ def prepare(df):  # the only place where models and media files can be read
 
     def generated_code(self, program: Program, inputs: Inputs) -> list[str]:
         only_prepares = {"prepare", "transform"} & set(program.functions()) == {"prepare"}
-        return ["def transform(df):\n    return df[list(FEATURES)]" * only_prepares]
+        return ["def transform(df):\n    return df[list(FEATURES)]" if only_prepares else ""]
 
     def check_output(self, df: pd.DataFrame, columns: pd.DataFrame, drop: Sequence[str]) -> None:
         if not self.outputs:

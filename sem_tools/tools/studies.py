@@ -155,7 +155,7 @@ def show_study(
 
 @tool()
 def get_verdict(call: Call, study: str, trial: TrialChoice = None) -> Judged:
-    """DownstreamModel a trial on the sealed rows: better, no_clear_gain or worse. Ask once, at the end: each
+    """Judge a trial on the sealed rows: better, no_clear_gain or worse. Ask once, at the end: each
     new look at a table widens every later interval.
     """
     return _judged(call.workspace.study(study).judge(trial, call.progress))

@@ -300,3 +300,10 @@ def test_your_own_scorer_ranks_programs_with_no_target(workspace):
     study.add(ops.GenFeatures())
     high, _ = study.tell([feature("df['a'] + 5"), feature("df['a']")])
     assert study.best() == high
+
+
+@pytest.mark.parametrize("tool", list(ops.OPERATORS))
+def test_the_example_in_a_brief_has_a_programs_form(tool):
+    example = sem_tools.Program(source=ops.OPERATORS[tool].example)
+    example.check_form()
+    assert example.tree().body
