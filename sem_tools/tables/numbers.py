@@ -42,7 +42,8 @@ class Numerals:
         if all_match(cells, r"0|-?[1-9]\d*"):  # The usual cases take one pass each.
             return cls(cells, list(GROUP_MARKS), is_plain=True)
         if all_match(cells, PLAIN):
-            return cls(cells, [".", *[","] * all_match(cells, number_pattern(","))], is_plain=True)
+            marks = [".", ","] if all_match(cells, number_pattern(",")) else ["."]
+            return cls(cells, marks, is_plain=True)
         marks = [mark for mark in GROUP_MARKS if all_match(cells, number_pattern(mark))]
         return cls(cells, marks) if marks and not matches(cells, LEADING_ZERO).any() else None
 
