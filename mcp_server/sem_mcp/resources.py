@@ -154,7 +154,9 @@ def _parsed(uri: str) -> tuple[Kind, dict[str, str]]:
 
 
 def _concerning(known: Mapping[str, Any], reply: Mapping[str, Any]) -> Iterator[str]:
-    study, trial = known.get("study"), known.get("trial") or known.get("best_trial")
+    study, trial = known.get("study"), known.get("trial")
+    if "best_trial" in reply:  # Of edit_trial, the trial that was made, not the one that was given.
+        trial = reply["trials"][0]["trial"] if trial and "trials" in reply else reply["best_trial"]
     if study and trial:  # Trial 0 is the baseline, which has no code.
         yield from (kind.template.format(study=study, trial=trial) for kind in (CODE, DIFF))
     elif study and "operator" in reply:

@@ -46,7 +46,10 @@ def fit(df):  # df holds the column's known cells
 
 def transform(df, state):
     return pd.DataFrame({"city": df["city"].fillna(df["zip"].map(state))})"""
-    blocks = "fit_filler(df, column, inputs, existing_only) in fit, with fill(df, filler): a learned fallback"
+    blocks = (
+        "a learned fallback: fit_filler(df, column, inputs, existing_only) in fit, then "
+        "fill(df, filler), which gives the filled Series"
+    )
 
     column: str
     existing_only: bool = Field(False, description="Use only values that the column already has")

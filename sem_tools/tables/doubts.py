@@ -9,6 +9,7 @@ from sem_tools.tables.numbers import ANY_NUMBER, SYMBOL
 from sem_tools.tables.numerals import SPACES
 
 MOST = 0.6
+MAX_LEVELS = 8
 DAY_AND_MONTH = r"\d\d?[/. -](?:\d\d?|[A-Za-z]{3})[/. -]"
 SHORT_YEAR = re.compile(rf"(?P<start>{DAY_AND_MONTH})(?P<year>\d\d)(?P<time> \d\d?:.*)?")
 ANY_DATE = rf"({DAY_AND_MONTH}\d{{4}}|\d{{4}}[/.-]\d\d?[/.-]\d\d?)([ T].*)?"
@@ -52,7 +53,7 @@ def doubts_about_text(cells: pd.Series) -> list[str]:
             return [
                 f"{start}, because its commas may not be decimal marks; see the option `decimal`."
             ]
-    elif mostly(WITH_UNIT):
+    elif mostly(WITH_UNIT) and not _are_levels(first):
         return [
             f"{start}, because its numbers have units, brackets or signs that differ or could "
             "matter. sem_extract_features can make numbers of them."
@@ -60,3 +61,8 @@ def doubts_about_text(cells: pd.Series) -> list[str]:
     if cells.str.contains("\u00a0", regex=False).any():
         return [f"{cells.name!r} has no-break spaces, which look like spaces but differ from them."]
     return []
+
+
+def _are_levels(cells: pd.Series) -> bool:
+    """A few values that repeat, such as "1Fam" and "2Story", name kinds and not amounts."""
+    return cells.nunique() <= min(MAX_LEVELS, len(cells) // 5)

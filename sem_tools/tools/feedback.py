@@ -54,10 +54,14 @@ def report_trials(study: "Study", trials: Sequence["Trial"], earlier_best: "Tria
         )
     else:
         advice = (
-            "Gains are cross-validated on training rows; 'pruned' fell behind the incumbent on "
-            "its first folds, and its gain is for those alone. permutation_importance is what the model "
-            "leans on, not what it gains. "
+            "Gains are cross-validated on training rows. permutation_importance is what the model "
+            "leans on, not what it gains; train_gap is how much better it scores on rows it has seen. "
             "Submit improved whole programs, or finish with get_verdict and export."
+        )
+    if any(trial.status == "pruned" for trial in trials):
+        advice += (
+            " A pruned trial fell behind on its first folds, and its gain is for those alone; "
+            "edit_trial scores it in full."
         )
     if any(entry.preview or entry.worst_slices or entry.error for entry in told):
         advice += f" {DATA_NOTICE}"

@@ -123,7 +123,9 @@ def edit_trial(
     trial: TrialChoice = None,
     remove: Annotated[list[str], Field(description="Names of steps")] = [],  # noqa: B006
 ) -> Trials:
-    """Score a trial on every fold, without the steps in `remove`. Also for one that was pruned."""
+    """Remove steps from a trial, which rejects all trials that have them. With no `remove`, score a
+    pruned trial on every fold. Either makes a new trial.
+    """
     opened = call.workspace.study(study)
     with opened.working(call.progress):
         best = opened.best()
@@ -142,8 +144,11 @@ def show_study(
 
     opened = call.workspace.study(study)
     if trial is None:
-        baseline = opened.trial(0)
-        lines = [summarise(t, baseline) for t in opened.ranked()]
+        baseline, rejected = opened.trial(0), opened.records.rejected()
+        lines = [
+            summarise(t, baseline) + (" (rejected: never a default)" if t.id in rejected else "")
+            for t in opened.ranked()
+        ]
     else:
         programs = opened.trial(trial).programs.items()
         lines = [line for n, p in programs for line in (f"# {n}", *p.source.splitlines())]

@@ -167,13 +167,14 @@ def _scores(study: StudyState, operator: Operator, progress: Progress) -> str:
     ]
     if (search := study.search(progress)) is None:
         return "\n".join(lines)
-    gains = [control := search.control_gain()]
-    if control:
+    if control := search.control_gain():
         lines.append(f"Additive control (all columns replaced by one ridge score): {control}.")
     if to_beat := operator.to_beat(search):
         lines.append(to_beat[0])
-        gains.append(to_beat[1])
-    if margins := [gain.high - gain.value for gain in gains if gain]:
-        # The sealed rows are a third as many, and the first verdict asks for more confidence.
-        lines.append(f"The verdict can detect gains from about {2 * min(margins):.2g}.")
+        if gain := to_beat[1]:
+            # The sealed rows are a third as many, and the first verdict asks for more confidence.
+            least = plain(2 * (gain.high - gain.value))
+            lines.append(
+                f"For features like those, the verdict can detect gains from about {least}."
+            )
     return "\n".join(lines)

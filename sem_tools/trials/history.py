@@ -21,7 +21,9 @@ def write_history(
     """As much as fits beside the `used` tokens of the brief's prefix."""
     trials = study.trials()
     if not any(trial.step == name for trial in trials):
-        return "# So far\nNothing has been tried."
+        if not parent.steps:
+            return "# So far\nNothing has been tried for this step."
+        return f"# So far\nYour program is a new step, added to:\n{summarise(parent, trials[0])}"
     path = [parent]
     while path[-1].parent:
         path.append(trials[path[-1].parent])
@@ -60,12 +62,17 @@ def write_history(
 def summarise(trial: Trial, baseline: Trial) -> str:
     if trial.error:
         return f"Trial {trial.id} failed: {quoted(trial.error, 120)}"
+    if not trial.steps:
+        return f"Trial {trial.id}: the baseline, with no step"
     importance = trial.permutation_importance
     names = sorted(trial.features, key=lambda feature: -importance.get(feature, 0))
     parts = (quoted(n, 80) + (f" {importance[n]:+.2g}" if n in importance else "") for n in names)
     outcome = f"gain {signed(trial.gain(baseline))}" if trial.score else "passed its checks"
     if trial.score and trial.status == "pruned":
         outcome += f" on {len(trial.score.folds)} fold(s), then pruned"
-    outcome += "".join(f", {k} {v:.4g}" for k, v in trial.measures.items() if k in RANKING_MEASURES)
-    steps = " ".join(within(trial.programs, 120))
-    return f"Trial {trial.id}: {outcome}; steps {steps}; {', '.join(within(parts, 260))}"
+    if own := [f"{k} {v:.4g}" for k, v in trial.measures.items() if k in RANKING_MEASURES]:
+        outcome += f"; a step's own measure: {', '.join(own)}"
+    outcome += f"; steps {' '.join(within(trial.programs, 120))}"
+    if names:
+        outcome += f"; {'importances' if importance else 'columns'} {', '.join(within(parts, 260))}"
+    return f"Trial {trial.id}: {outcome}"

@@ -250,3 +250,7 @@ def test_a_query_reaches_no_file_and_changes_nothing(tmp_path, sql):
 def test_a_sum_of_whole_numbers_is_a_number():
     lines, _ = run_query("select sum(n), 1.5 from data", {"data": pd.DataFrame({"n": [2, 3]})}, 100)
     assert lines[1] == "[5, 1.5]"
+
+
+def test_repeated_codes_are_not_called_numbers_with_units(tmp_path):
+    assert not column(tmp_path, ["1Fam", "2Story", "1Fam", "Duplex"] * 20)[1]

@@ -8,6 +8,7 @@ from support import PRODUCT, churn, feature, study_of
 
 from sem_cli import main
 from sem_graphs.eureka import run_eureka
+from sem_mcp.resources import Resources
 from sem_tools import InputError, Problem, Workspace, tools
 from sem_tools.operators import Choose, Clean, FillNA, GenFeatures, Select
 from sem_tools.programs import program_for
@@ -135,3 +136,16 @@ def test_a_built_in_step_that_loses_its_input_fails_its_trial(workspace):
     (second,) = study.tell([square], parent=first.id, step="square", pruner=None)
     (third,) = study.tell([feature("df['a'] + 1")], parent=second.id, step="sem_gen_features")
     assert (third.status, "'ab'" in third.error) == ("failed", True)
+
+
+def test_an_agent_is_told_what_it_builds_on_and_what_is_rejected(workspace):
+    study = study_of(workspace, churn(600))
+    (first,) = study.tell([PRODUCT])
+    brief = run(workspace, "sem_gen_features", study=study.id, instruction="One more")["brief"]
+    assert f"a new step, added to:\nTrial {first.id}: gain" in brief
+    (more,) = study.tell([feature("df['ab'].abs()")], pruner=None)
+    arguments = {"study": study.id, "trial": more.id, "remove": [more.step]}
+    links = Resources(workspace).link(arguments, run(workspace, "edit_trial", **arguments))
+    assert links[0].endswith(f"/trials/{first.id}/code")
+    lines = run(workspace, "show_study", study=study.id)["lines"]
+    assert lines[1] == "Trial 0: the baseline, with no step" and "rejected" in lines[2]

@@ -147,7 +147,7 @@ async def test_briefs_and_errors_stay_short_with_names_dense_in_tokens(folder):
         )
         error = await refusal(client, "profile_table", table=table, columns=[names[0] * 99])
     assert count_tokens(json.dumps(reply, ensure_ascii=False)) < 4000
-    assert reply["brief"].endswith("Nothing has been tried.")
+    assert reply["brief"].endswith("Nothing has been tried for this step.")
     assert count_tokens(error) < 2000 and error.endswith("and 52 more.")
 
 
