@@ -87,8 +87,10 @@ class Entities:
             if len(pairs.within) < self._rows / 5:
                 continue
             effect, is_named = 1 - pairs.within.mean(), is_named_like_id(name)
-            z = effect * np.sqrt(len(pairs.within)) / max(pairs.within.std(), 1e-9)
-            if self._is_number[name]:
+            error = max(pairs.within.std(), 1e-9) / np.sqrt(len(pairs.within))
+            z = effect / error
+            if self._is_number[name]:  # Only what neighbouring values do not share is evidence.
+                z -= max(1 - pairs.between, 0) / error
                 is_smooth = 1 - pairs.between > effect / 3
                 is_key = name in self._whole and not is_smooth
                 is_key &= MIN_NUMBER_LEVELS <= pairs.levels <= pairs.rows / MIN_ROWS_EACH

@@ -9,6 +9,7 @@ import skrub
 from hypothesis import given
 from hypothesis import strategies as st
 from scripted import ScriptedModel
+from sklearn.datasets import load_diabetes
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GroupKFold, KFold, LeaveOneOut, TimeSeriesSplit
 from support import PRODUCT, QUICK, churn, feature, imported, study_of
@@ -290,3 +291,9 @@ class TestFindings:
         aggregates, baseline = result.study.trial(1), result.study.trial(0)
         assert aggregates.gain(baseline) < 0
         assert "sem_agg_features" not in result.trial.programs
+
+
+def test_a_measurement_in_whole_numbers_is_no_entity(workspace):
+    frame = load_diabetes(as_frame=True, scaled=False).frame
+    problem = Problem(table=workspace.load(frame).id, target="target", judged_by="outer_folds")
+    assert workspace.define(problem).shifts() == []
