@@ -32,10 +32,11 @@ def next_brief(
 def winner(study: AskTell, seconds_cost: float) -> Trial:
     """The best trial once its run time is charged for."""
     ranked, rejected, baseline = study.ranked(), study.records.rejected(), study.trial(BASELINE)
-    done = study.required_steps(ranked[0])
-    rivals = [t for t in ranked if t.status == ranked[0].status and t.id not in rejected]
-    rivals = [trial for trial in rivals if done <= study.required_steps(trial)]
-    return max(rivals, key=lambda trial: trial.gain(baseline) - seconds_cost * trial.seconds)
+    jobs = study.records.operators()
+    done = study.required_steps(ranked[0], jobs)
+    eligible = [t for t in ranked if t.status == ranked[0].status and t.id not in rejected]
+    eligible = [trial for trial in eligible if done <= study.required_steps(trial, jobs)]
+    return max(eligible, key=lambda trial: trial.gain(baseline) - seconds_cost * trial.seconds)
 
 
 def trade_off(study: AskTell) -> list[Trial]:

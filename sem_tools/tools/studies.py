@@ -191,7 +191,7 @@ def export(
         export_unscored(opened, chosen := chosen_trial(opened, trial), path)
         summary = "With no target, there is no verdict."
         return Exported(trial=chosen.id, files=[str(path / FILES[0])], summary=summary)
-    result = call.workspace.study(study).judge(trial, call.progress)
+    result = opened.judge(trial, call.progress)
     result.export(path)
     files = [str(path / name) for name in FILES]
     return Exported(trial=result.trial.id, files=files, summary=_judged(result).summary)
