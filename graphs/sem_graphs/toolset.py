@@ -13,7 +13,13 @@ if TYPE_CHECKING:
 
 
 def all_tools() -> list[Tool]:
-    """The tools of sem_tools, with those of the operators that are defined by now, and the graphs'."""
+    """The tools of sem_tools, with those of the operators that are defined by now, and the graphs'.
+
+    Examples
+    --------
+    >>> {"sem_fillna", "eureka"} <= {tool.name for tool in all_tools()}
+    True
+    """
     return [*tools.all_tools(), *EUREKA_TOOLS, *SURGE_TOOLS]
 
 
@@ -21,6 +27,16 @@ def langchain_tools(workspace: Workspace | None = None) -> list["BaseTool"]:
     """Tools for `create_agent` or a `ToolNode`. A failure goes back to the model as a message.
 
     By default they read and write files under the current folder only.
+
+    Parameters
+    ----------
+    workspace : Workspace, optional
+
+    Examples
+    --------
+    >>> tools = {tool.name: tool for tool in langchain_tools()}
+    >>> tools["show_study"].invoke({"study": "s0"})
+    "There is no study 's0'; call define_problem to get one."
     """
     from sem_graphs.agents.langchain import LangChainTool
 
@@ -29,7 +45,19 @@ def langchain_tools(workspace: Workspace | None = None) -> list["BaseTool"]:
 
 
 def anthropic_tools(workspace: Workspace | None = None, *, asynchronous: bool = False) -> list[Any]:
-    """The same tools for `client.beta.messages.tool_runner`; `asynchronous` for `AsyncAnthropic`."""
+    """The same tools for `client.beta.messages.tool_runner`.
+
+    Parameters
+    ----------
+    workspace : Workspace, optional
+    asynchronous : bool
+        For `AsyncAnthropic`.
+
+    Examples
+    --------
+    >>> sorted(anthropic_tools()[0].to_dict())
+    ['description', 'input_schema', 'name']
+    """
     from sem_graphs.agents.anthropic import AsyncRunnerTool, RunnerTool
 
     shared = workspace or Workspace(allowed_folders=["."])

@@ -50,9 +50,27 @@ def test_a_public_name_has_a_docstring_whose_example_runs(name):
     is_error = isinstance(public, type) and issubclass(public, Exception)
     assert examples or is_error or inspect.ismodule(public)
     if inspect.isfunction(public):
-        described = inspect.getdoc(public).partition("Parameters\n---")[2].partition("Examples")[0]
-        heads = " ".join(re.findall(r"(?m)^[*\w, ]*\w(?= :|$)", described))
-        assert set(inspect.signature(public).parameters) <= set(re.findall(r"\w+", heads))
+        assert_describes_parameters(public)
+
+
+@pytest.mark.parametrize("package", PACKAGES[-4:])
+def test_the_graphs_names_have_docstrings_and_their_functions_examples(package):
+    is_training = package.endswith("training")  # An example of it would download a model.
+    if is_training:
+        pytest.importorskip("trl")
+    module = importlib.import_module(package)
+    for name in module.__all__:
+        public = getattr(module, name)
+        assert public.__doc__ and not public.__doc__.startswith(f"{name}(")
+        if inspect.isfunction(public):
+            assert_describes_parameters(public)
+            assert sum(map(run, doctest.DocTestFinder().find(public, name))) or is_training
+
+
+def assert_describes_parameters(public):
+    described = inspect.getdoc(public).partition("Parameters\n---")[2].partition("Examples")[0]
+    heads = " ".join(re.findall(r"(?m)^[*\w, ]*\w(?= :|$)", described))
+    assert set(inspect.signature(public).parameters) <= set(re.findall(r"\w+", heads))
 
 
 @pytest.mark.parametrize("name", [name for name in OPERATORS if name in sem_tools.__all__])

@@ -34,9 +34,21 @@ def build_graph(
     critic: Any = None,
     checkpointer: Any = None,
 ) -> "CompiledStateGraph[Any, Any, Any, Any]":
-    """Each of `planner`, `factory` and `critic` is a node of your own, or the standard one's model.
+    """Eureka as a compiled LangGraph graph.
 
-    Interrupts, which the calling agent and `approve` need, take a checkpointer.
+    Parameters
+    ----------
+    studies : Study or Workspace, optional
+        Where the state's `study` is found.
+    planner, factory, critic : optional
+        Each a node of your own, or the standard one's model.
+    checkpointer : optional
+        Needed for interrupts, which the calling agent and `approve` use.
+
+    Examples
+    --------
+    >>> {"planner", "factory", "critic"} <= set(build_graph().nodes)
+    True
     """
     studies = studies or Workspace()
     factory = factory if _is_node(factory) else Factory(factory, studies)
@@ -61,6 +73,17 @@ def server_graph() -> "CompiledStateGraph[Any, Any, Any, Any]":
 
 
 def next_round(state: EurekaState) -> str:
+    """The edge after the critic: back to the planner, or to the end.
+
+    Parameters
+    ----------
+    state : EurekaState
+
+    Examples
+    --------
+    >>> next_round({"study": "s0123456789", "rounds": 2})
+    'planner'
+    """
     run = parse_arguments(EurekaRun, state)
     return "planner" if run.rounds_done < run.rounds and run.room > 0 else END
 

@@ -109,6 +109,8 @@ class Constraints(_Strict):
 
 
 class Pack(_Strict):
+    """Domain knowledge: heuristics in words, constraints, and templates of features."""
+
     format_version: Literal[1]
     name: str
     description: str = ""
@@ -141,6 +143,15 @@ def load_pack(pack: "str | Path | Pack" = "general") -> Pack:
     """A shipped pack by its name, or your own by its path.
 
     With `extends = "general"`, a file adds to that shipped pack's heuristics and templates.
+
+    Parameters
+    ----------
+    pack : str, path or Pack
+
+    Examples
+    --------
+    >>> load_pack("gpu_demand").name
+    'gpu_demand'
     """
     if isinstance(pack, Pack):
         return pack

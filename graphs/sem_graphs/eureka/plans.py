@@ -37,6 +37,8 @@ class PlanItem(BaseModel):
 
 
 class Plan(BaseModel):
+    """The features to build in one round."""
+
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     items: list[PlanItem] = Field(max_length=MAX_ITEMS)

@@ -26,6 +26,8 @@ CRITERIA = (
 
 @runtime_checkable
 class Ranker(Protocol):
+    """Orders the rationales of a plan, for the semantic reward."""
+
     def rank(self, context: str, candidates: Sequence[str]) -> Sequence[float]:
         """A number for each candidate, in their order. Lower is better, and ties are allowed."""
 

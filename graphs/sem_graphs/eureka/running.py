@@ -31,6 +31,8 @@ CHECKPOINTS = "eureka-1.sqlite"
 
 @dataclass(frozen=True, repr=False)
 class Outcome:
+    """What a search of `run_eureka` tried and kept. `judge` gives the verdict on it."""
+
     study: Study
     trial: Trial
     """It holds every kept feature. If none was kept, it is the trial that the search began from."""
@@ -87,9 +89,31 @@ def run_eureka(
 ) -> Outcome:
     """Search a study for features. It never looks at the sealed rows; `judge` does.
 
-    `planner`, `factory` and `critic` each take a chat model, its name, "agent" or a node of your
-    own, and `model` stands for those left out. `settings` are `EurekaSettings`. The same call resumes a
-    search that was cut short, answers an interrupt with `answer`, or goes on to more `rounds`.
+    The same call resumes a search that was cut short, or goes on to more `rounds`.
+
+    Parameters
+    ----------
+    study : Study
+    pack : str, path or Pack
+    planner, factory, critic : optional
+        Each a chat model, its name, "agent" or a node of your own.
+    model : optional
+        Stands for those of the three that are left out. With none, the pack's templates are screened.
+    answer : dict, optional
+        The reply to an interrupt, which an earlier outcome has in `waiting`.
+    progress : callable, optional
+    **settings
+        The fields of `EurekaSettings`, such as `rounds` and `candidates`.
+
+    Examples
+    --------
+    >>> import sem_tools
+    >>> from sklearn.datasets import load_diabetes
+    >>> workspace = sem_tools.Workspace()
+    >>> table = workspace.load(load_diabetes(as_frame=True).frame)
+    >>> study = workspace.define(sem_tools.Problem(table=table.id, target="target", folds=3))
+    >>> len(run_eureka(study, rounds=1, candidates=1).history)
+    1
     """
     chosen, pack = parse_arguments(EurekaSettings, settings), load_pack(pack)
     study.data.goal  # noqa: B018 (raises if there is no target)
@@ -132,7 +156,24 @@ async def arun_eureka(
     progress: Callable[[str], None] | None = None,
     **arguments: Any,
 ) -> Outcome:
-    """`run_eureka` off the event loop. Cancelling it stops the search, which can be resumed."""
+    """`run_eureka` off the event loop. Cancelling it stops the search, which can be resumed.
+
+    Parameters
+    ----------
+    study, pack, progress, **arguments
+        As for `run_eureka`.
+
+    Examples
+    --------
+    >>> import asyncio
+    >>> import sem_tools
+    >>> from sklearn.datasets import load_diabetes
+    >>> workspace = sem_tools.Workspace()
+    >>> table = workspace.load(load_diabetes(as_frame=True).frame)
+    >>> study = workspace.define(sem_tools.Problem(table=table.id, target="target", folds=3))
+    >>> len(asyncio.run(arun_eureka(study, rounds=1, candidates=1)).history)
+    1
+    """
     reporter = Progress(progress)
     try:
         return await asyncio.to_thread(run_eureka, study, pack, progress=reporter, **arguments)

@@ -36,8 +36,21 @@ def forecast_surges(
 ) -> Outlook:
     """Build rows from a log, search for features, backtest them, and warn of the next period.
 
-    `log` is a file's path, a frame or a table id. `settings` are the fields of `Usage`, of which
-    `entity` and `time` are required, and of `Search`.
+    Parameters
+    ----------
+    log : path, frame or table id
+    read : ReadOptions, optional
+    progress : callable, optional
+    workspace : Workspace, optional
+    **settings
+        The fields of `Usage`, of which `entity` and `time` are required, and of `Search`.
+
+    Examples
+    --------
+    >>> from sem_graphs.surges import forecast_surges, simulated_log
+    >>> usage = {"entity": "customer", "time": "day", "quantity": "gpus", "kind": "readings"}
+    >>> len(forecast_surges(simulated_log(12, 40), rounds=0, **usage).top(3))
+    3
     """
     workspace, read = workspace or Workspace(), read or ReadOptions()
     search = {name: settings.pop(name) for name in Search.model_fields if name in settings}
@@ -59,10 +72,30 @@ def retrain_surges(
     workspace: Workspace | None = None,
     **search: Any,
 ) -> Outlook:
-    """Go on from an earlier run, or its folder: reward and retire its features, and search again.
+    """Go on from an earlier run: reward and retire its features, and search again.
 
-    `log` is the whole log so far; by default, the same file as before. `feedback` is a file or a
-    frame shaped like warnings.csv. `search` takes the fields of `Search`.
+    Parameters
+    ----------
+    previous : Outlook, or its folder
+    log : path, frame or table id, optional
+        The whole log so far; by default, the same file as before.
+    feedback : path or frame, optional
+        Shaped like warnings.csv.
+    until : optional
+        The log is complete up to this time.
+    read : ReadOptions, optional
+    progress : callable, optional
+    workspace : Workspace, optional
+    **search
+        The fields of `Search`.
+
+    Examples
+    --------
+    >>> from sem_graphs.surges import forecast_surges, simulated_log
+    >>> usage = {"entity": "customer", "time": "day", "quantity": "gpus", "kind": "readings"}
+    >>> first = forecast_surges(simulated_log(12, 40), rounds=0, **usage)
+    >>> retrain_surges(first, simulated_log(12, 50), rounds=0).period > first.period
+    True
     """
     workspace, told = workspace or Workspace(), _progress(progress)
     memory = (
@@ -98,7 +131,22 @@ def retrain_surges(
 def surge_rows(
     log: Any, *, read: ReadOptions | None = None, workspace: Workspace | None = None, **usage: Any
 ) -> pd.DataFrame:
-    """The rows alone, with plain features and labels. The coming period's have no label."""
+    """The rows alone, with plain features and labels. The coming period's have no label.
+
+    Parameters
+    ----------
+    log, read, workspace
+        As for `forecast_surges`.
+    **usage
+        The fields of `Usage`.
+
+    Examples
+    --------
+    >>> from sem_graphs.surges import simulated_log
+    >>> usage = {"entity": "customer", "time": "day", "quantity": "gpus", "kind": "readings"}
+    >>> surge_rows(simulated_log(12, 40), **usage)["entity"].nunique()
+    12
+    """
     checked, silent = parse_arguments(Usage, usage), Progress(lambda _: None)
     return _rows(log, checked, read or ReadOptions(), workspace or Workspace(), silent).frame
 

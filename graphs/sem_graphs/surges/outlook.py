@@ -30,6 +30,8 @@ REASONS, MIN_PUSH = 3, 0.01
 
 @dataclass(frozen=True, repr=False)
 class Outlook:
+    """Warnings for the coming period, with their backtest. `top` lists them, and `save` writes them."""
+
     rows: Rows
     study: Study
     trial: Trial

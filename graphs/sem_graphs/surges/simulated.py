@@ -25,6 +25,17 @@ def simulated_log(
     few days after too, which announces nothing. With `precursor` off, or from day `precursor_until`,
     GPU use is exactly the same but vCPU use runs ahead on unrelated days. A longer log with the same
     seed continues a shorter one.
+
+    Parameters
+    ----------
+    customers, days, seed : int
+    precursor : bool
+    precursor_until : int, optional
+
+    Examples
+    --------
+    >>> simulated_log(customers=2, days=30)["day"].nunique()
+    30
     """
     if not (seed >= 0 and 0 < days * len(REGIONS) * customers <= MAX_CELLS and days > 0):
         raise InputError(f"Give a seed of 0 or more, and sizes that make 1 to {MAX_CELLS:,} rows.")

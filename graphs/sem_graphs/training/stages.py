@@ -29,6 +29,8 @@ NEEDED = ("torch", "transformers", "trl", "peft", "datasets")
 
 @dataclass(frozen=True)
 class TrainedPlanner:
+    """A folder that holds a planner, with the record of its training."""
+
     folder: Path
     run: TrainingRun
 
@@ -49,9 +51,22 @@ def train_sft(
     progress: Progress | Callable[[str], None] | None = None,
     **settings: Any,
 ) -> TrainedPlanner:
-    """Fine-tune `model` on your `plans` and the best plans of `studies`; with neither, of all.
+    """Fine-tune a planner on good plans.
 
-    `settings` are the fields of `SftSettings`. The same call resumes a run that was stopped.
+    Parameters
+    ----------
+    out : path
+        The folder for the planner. The same call resumes a run that was stopped there.
+    model : str, path or TrainedPlanner
+    plans : path or list of dict, optional
+        Your own.
+    studies : list, optional
+        Those whose best plans it learns. With neither these nor `plans`, all of the workspace.
+    pack : str, path or Pack, optional
+    workspace : Workspace, optional
+    progress : callable, optional
+    **settings
+        The fields of `SftSettings`.
     """
     chosen = parse_arguments(SftSettings, settings)
     folder, model, sources = _prepared(out, model, pack, workspace, progress)
@@ -80,9 +95,22 @@ def train_grpo(
     progress: Progress | Callable[[str], None] | None = None,
     **settings: Any,
 ) -> TrainedPlanner:
-    """Go on training `model` with the joint reward on `studies`, by default those it learned from.
+    """Go on training a planner with the joint reward.
 
-    `settings` are the fields of `GrpoSettings`. The same call resumes a run that was stopped.
+    Parameters
+    ----------
+    out : path
+        The folder for the planner. The same call resumes a run that was stopped there.
+    model : str, path or TrainedPlanner
+    studies : list, optional
+        Where plans are scored; by default those that `model` learned from.
+    ranker : str, chat model or Ranker, optional
+        Gives the semantic reward.
+    pack : str, path or Pack, optional
+    workspace : Workspace, optional
+    progress : callable, optional
+    **settings
+        The fields of `GrpoSettings`.
     """
     chosen = parse_arguments(GrpoSettings, settings)
     folder, model, sources = _prepared(out, model, pack, workspace, progress)
