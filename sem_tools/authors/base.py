@@ -16,6 +16,8 @@ class Author(Protocol):
     `write` is called for each step of a search, and for several steps at once from other threads.
     If none of its programs runs, it is called again with the failure at the end of `brief.text`, up
     to five times in all. It may raise `BrokenReply` to be asked again, or `AuthorError` to give up.
+    An author that looks at `brief.inputs` alone sets `reads_text = False`: no text is then written
+    for it, and it is asked once.
 
     Examples
     --------
@@ -34,3 +36,7 @@ class Author(Protocol):
 
     def write(self, brief: Brief) -> Programs:
         """One program's source, or several rivals."""
+
+
+def reads_text(author: Author) -> bool:
+    return getattr(author, "reads_text", True)

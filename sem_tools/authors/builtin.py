@@ -8,6 +8,7 @@ from sem_tools.trials.trial import BUILT_IN
 
 class BuiltinAuthor:
     name = BUILT_IN
+    reads_text = False
 
     def write(self, brief: Brief) -> Program | str:
         operator, search = brief.job, brief.study.search(brief.progress)

@@ -16,10 +16,12 @@ class Pruner:
 
     alpha: float = 0.1
     patience: int = 1
+    diagnose_all: bool = True
+    """If off, only a new best is worth the time that diagnostics take."""
 
 
 CAREFUL = Pruner()
-EAGER = Pruner(alpha=0.5)
+EAGER = Pruner(alpha=0.5, diagnose_all=False)
 """Prunes whatever is behind: in a long search most candidates lose, and a narrow win is mostly luck."""
 
 

@@ -1,6 +1,6 @@
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import pandas as pd
 
@@ -8,9 +8,6 @@ from sem_tools.errors import ProgramError
 from sem_tools.operators.base import Inputs, Operator
 from sem_tools.programs.program import Program
 from sem_tools.tables.profile import quoted, within
-
-if TYPE_CHECKING:
-    pass
 
 
 class Select(Operator):

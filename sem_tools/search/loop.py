@@ -11,7 +11,7 @@ from functools import partial
 
 import numpy as np
 
-from sem_tools.authors.base import Author
+from sem_tools.authors.base import Author, reads_text
 from sem_tools.digests import digest
 from sem_tools.errors import AuthorError
 from sem_tools.evaluation.pruning import EAGER
@@ -22,7 +22,6 @@ from sem_tools.search.tree import Tree
 from sem_tools.search.writing import Assignment, Writer
 from sem_tools.trials.ask_tell import AskTell
 from sem_tools.trials.brief import Brief
-from sem_tools.trials.trial import BUILT_IN
 from sem_tools.wording import signed
 
 ROUND_STEPS = 4
@@ -52,10 +51,10 @@ class Optimizer:
             for first in range(ROUND_STEPS, self.settings.steps + ROUND_STEPS, ROUND_STEPS):
                 # The first round is the exception: the second would have nothing to build on.
                 if first == ROUND_STEPS:
-                    self._finish_round(ahead)
+                    self._finish_round(0, ahead)
                     ahead = []
                 current, ahead = ahead, self._start_round(first, ahead)
-                self._finish_round(current)
+                self._finish_round(first - ROUND_STEPS, current)
         if self._last_problem and not any(trial.steps for trial in self.study.ranked()):
             raise AuthorError(
                 f"No program of {self.author.name} ran. The last error: {self._last_problem}"
@@ -87,15 +86,13 @@ class Optimizer:
 
     def _plan(self, tree: Tree, step: int) -> dict[str, object]:
         random = np.random.default_rng([self.study.problem.seed, step])
-        brief = next_brief(
-            self.study, tree, self.settings.policy, random, self.author.name != BUILT_IN
-        )
+        brief = next_brief(self.study, tree, self.settings.policy, random, reads_text(self.author))
         return {name: getattr(brief, name) for name in ("operator", "parent", "prefix", "history")}
 
-    def _finish_round(self, assignments: Sequence[Assignment]) -> None:
+    def _finish_round(self, first: int, assignments: Sequence[Assignment]) -> None:
         if assignments:
             self._last_problem = self._writer.finish(assignments, self._spent) or self._last_problem
-            best, step = self.study.best(), int(str(assignments[-1].origin).split()[-1]) + 1
+            best, step = self.study.best(), first + len(assignments)
             gain = signed(best.gain(self.study.trial(0)))
             self.progress.say(f"Step {step}: the best is trial {best.id}, at {gain}")
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, Future
 from dataclasses import dataclass, field, replace
 
-from sem_tools.authors.base import Author, Programs
+from sem_tools.authors.base import Author, Programs, reads_text
 from sem_tools.authors.repair import Draft, caught, repair_loop
 from sem_tools.errors import BrokenReply
 from sem_tools.evaluation.pruning import Pruner
@@ -12,7 +12,7 @@ from sem_tools.programs.program import Program
 from sem_tools.progress import Progress
 from sem_tools.trials.ask_tell import AskTell, Submission
 from sem_tools.trials.brief import Brief
-from sem_tools.trials.trial import BUILT_IN, Trial
+from sem_tools.trials.trial import Trial
 
 MAX_ATTEMPTS = 5
 
@@ -47,7 +47,7 @@ class Writer:
     ) -> str:
         """Race their programs, and send back those that fail. Returns the last problem, if any."""
         drafts: Drafts = [Draft(assignment) for assignment in assignments]
-        attempts = 1 if self.author.name == BUILT_IN else MAX_ATTEMPTS
+        attempts = MAX_ATTEMPTS if reads_text(self.author) else 1
         repair_loop(drafts, self._write, self._tell, attempts, give_up)
         return next((problem for d in reversed(drafts) if (problem := d.broken or d.error)), "")
 

@@ -6,6 +6,7 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
 
+from sem_tools.authors.base import reads_text
 from sem_tools.authors.naming import author_for
 from sem_tools.errors import AuthorError, InputError, parse_arguments
 from sem_tools.evaluation.cluster import on_cluster
@@ -18,7 +19,7 @@ from sem_tools.search.settings import SearchSettings
 from sem_tools.search.writing import MAX_ATTEMPTS, Writer
 from sem_tools.trials.ask_tell import AskTell
 from sem_tools.trials.records import Usage
-from sem_tools.trials.trial import BUILT_IN, Trial
+from sem_tools.trials.trial import Trial
 from sem_tools.trials.verdict import Search, judge
 
 
@@ -68,12 +69,12 @@ class Study(AskTell):
         """
         author = author_for(author)
         with self.working(progress) as progress, ThreadPoolExecutor(1) as pool:
-            brief = self.ask(operator, parent, progress, with_text=author.name != BUILT_IN)
+            brief = self.ask(operator, parent, progress, with_text=reads_text(author))
             if brief.text:
                 progress.say(f"Asking {author.name} for a program")
             writer = Writer(self, author, pool, progress, CAREFUL)
             assignment = writer.start(replace(brief, occasion=len(self.trials())))
-            if (problem := writer.finish([assignment])) and author.name != BUILT_IN:
+            if (problem := writer.finish([assignment])) and reads_text(author):
                 raise AuthorError(
                     f"No working program after {MAX_ATTEMPTS} attempts. The last error: {problem}"
                 )

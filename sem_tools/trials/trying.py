@@ -7,7 +7,7 @@ from typing import Any
 from sem_tools.errors import ProgramError
 from sem_tools.evaluation.diagnostics import diagnose
 from sem_tools.evaluation.folds import FoldData
-from sem_tools.evaluation.pruning import EAGER, Candidate, Pruner, race
+from sem_tools.evaluation.pruning import Candidate, Pruner, race
 from sem_tools.parallel import parallel_map
 from sem_tools.programs.runner import needs_sandbox
 from sem_tools.progress import Progress
@@ -27,15 +27,16 @@ def try_drafts(
         return parallel_map(lambda group: _checked(study, group[0]), groups)
     drafts = [draft for group in groups for draft in group]
     # A trial that leaves out work which the user asked for is no match for one that does it.
-    done = study.required_steps(incumbent)
-    to_beat = incumbent.score if all(study.required_steps(d) <= done for d in drafts) else None
+    jobs = study.records.operators()
+    done, *others = (study.required_steps(trial, jobs) for trial in (incumbent, *drafts))
+    to_beat = incumbent.score if all(steps <= done for steps in others) else None
     runs = [partial(study.evaluator.run, draft.steps) for draft in drafts]
     candidates = iter(race(runs, len(study.evaluator.folds), to_beat, progress, pruner))
     trials = []
     for group in groups:
         draft, best = max(zip(group, candidates, strict=False), key=lambda pair: pair[1].standing)
-        # In a long search, only a new best is worth the time that diagnostics take.
-        explain = pruner != EAGER or (best.running and best.score.value > incumbent.value)
+        is_best = best.running and best.score.value > incumbent.value
+        explain = is_best or pruner is None or pruner.diagnose_all
         trials.append(_scored(study, draft, best, explain))
     return trials
 
