@@ -1,8 +1,7 @@
 """Replays a trial on a whole table, and writes the new table with a list of its changes."""
 
 import re
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from operator import methodcaller
 from pathlib import Path
@@ -22,7 +21,7 @@ from sem_tools.tables.spelling import spelled_dates
 from sem_tools.tables.splits import Fold
 from sem_tools.tables.table import Table
 from sem_tools.tables.writing import as_delimited, check_new_table_path, write_whole
-from sem_tools.trials.trial import Trial
+from sem_tools.trials.trial import Trial, on_unseen_rows
 from sem_tools.workspace import Workspace
 
 PREVIEW_CHARACTERS = 3000
@@ -47,7 +46,7 @@ def side_tables_for(
             f"The study has no side table {listed(unknown)}; it has {listed(known) or 'none'}."
         )
     return {
-        name: _with_true_gaps(table_like(workspace, table, known[name].table).frame)
+        name: with_true_gaps(table_like(workspace, table, known[name].table).frame)
         for name, table in given.items()
     }
 
@@ -68,13 +67,13 @@ def applied(
         raise InputError(f"{source.record.name} lacks the study's columns {listed(missing)}.")
     rows = study.training_rows if target else np.arange(len(own))
     X, y = own.iloc[rows], own[target].iloc[rows] if target else None
-    with _on_unseen_rows(trial):
+    with on_unseen_rows(trial):
         if source.id != study.data.table.id:
-            out = transformer.fit(X, y).transform(_with_true_gaps(frame), tables)
+            out = transformer.fit(X, y).transform(with_true_gaps(frame), tables)
         else:
             parts = [transformer.fit_transform(X, y, tables)]
             if len(rows) < len(own):
-                parts.append(transformer.transform(_with_true_gaps(frame.drop(index=rows))))
+                parts.append(transformer.transform(with_true_gaps(frame.drop(index=rows))))
             out = pd.concat(parts).sort_index()
     out = out[list(trial.features)]
     for name, date_format in study.data.setup.date_formats.items():
@@ -83,7 +82,7 @@ def applied(
     return with_columns(frame, out, trial.dropped)
 
 
-def _with_true_gaps(frame: pd.DataFrame) -> pd.DataFrame:
+def with_true_gaps(frame: pd.DataFrame) -> pd.DataFrame:
     """A transformer takes NaN among text for what read_csv leaves of a level such as "NA"."""
     texts = frame.select_dtypes("str")
     return frame.astype({name: "string" for name, cells in texts.items() if cells.hasnans})
@@ -104,22 +103,10 @@ def with_synthetic_rows(study: Study, trial: Trial, frame: pd.DataFrame) -> pd.D
     own, target = study.data.table.frame, study.problem.target
     real = own.iloc[study.training_rows] if target else own
     transformer = study.transformer(trial)
-    with _on_unseen_rows(trial):
+    with on_unseen_rows(trial):
         rows, labels = transformer.fit_resample(real, real[target] if target else None)
     rows = rows.assign(**{target: labels} if target else {})[transformer.synthetic_]
     return marked(frame, rows)
-
-
-@contextmanager
-def _on_unseen_rows(trial: Trial) -> Iterator[None]:
-    """A program's own error could quote a sealed row."""
-    try:
-        yield
-    except ProgramError as error:
-        raise ProgramError(
-            f"Trial {trial.id} failed on rows that its author has not seen: {error.without_data}. "
-            "Make it cope with unseen values and gaps, then submit it again."
-        ) from None
 
 
 def sealed_measures(study: Study, trial: Trial) -> list[str]:

@@ -1,8 +1,10 @@
 """The main job in one call: from a table to judged features, with no model and no sandbox."""
 
-import time
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from numbers import Real
+from time import monotonic
 from typing import Any
 
 import numpy as np
@@ -15,11 +17,15 @@ from sem_tools.operators import AggFeatures, GenFeatures, Operator
 from sem_tools.problem import Problem, Task
 from sem_tools.progress import Progress
 from sem_tools.study.study import Study
+from sem_tools.tables.columns import kind_of
 from sem_tools.tables.options import ReadOptions
 from sem_tools.trials.trial import BASELINE, Trial
 from sem_tools.workspace import Workspace
 
-FEWER_FOLDS_FROM_ROWS = 20_000
+OUTER_FOLDS_SECONDS, FULL_MODEL_SECONDS = 40, 12
+OUTER_FOLDS_ROWS, OUTER_FOLDS_CELLS = 1200, 20_000
+SEARCH_SHARE = 0.45
+CELLS_PER_SECOND, TEXT_CELLS, LEAST_WIDTH, LEAST_ROWS = 12_000, 20, 10, 512
 
 
 def improve(
@@ -27,7 +33,7 @@ def improve(
     target: Any,
     *,
     seed: int = 0,
-    estimator: Any = "lightgbm",
+    estimator: Any = "auto",
     metric: Any = None,
     task: Task | None = None,
     positive: Any = None,
@@ -38,6 +44,7 @@ def improve(
     exclude: Sequence[str] = (),
     never_new: Sequence[str] = (),
     side_tables: Mapping[str, Mapping[str, Any]] | None = None,
+    time_budget: float | None = None,
     read: ReadOptions | None = None,
     progress: Callable[[str], None] | None = None,
     workspace: Workspace | None = None,
@@ -67,6 +74,8 @@ def improve(
         features need not be safe for such rows.
     side_tables : dict, optional
         By name, a dict with a `table`, its keys `on`, and for history its `time`.
+    time_budget : float, optional
+        Seconds in which to finish. The search is cut short, and fewer rows are used if need be.
     read : ReadOptions, optional
     progress : callable, optional
         Called with a line of text at each stage. Without it, a notebook shows the lines.
@@ -82,9 +91,18 @@ def improve(
     >>> improve(rooms, "rent", estimator=make_pipeline(Ridge())).verdict
     'better'
     """
-    workspace = workspace or Workspace()
+    started, workspace = monotonic(), workspace or Workspace()
+    if time_budget is not None and not (
+        isinstance(time_budget, Real) and 0 < time_budget < math.inf
+    ):
+        raise InputError("`time_budget` must be a number of seconds above 0.")
     loaded = workspace.load(table, read, save=False)
-    rows = len(loaded.frame)
+    rows, is_hurried = len(loaded.frame), (time_budget or math.inf) < OUTER_FOLDS_SECONDS
+    # Outer folds make the most of few rows, and take six searches.
+    is_small = rows < OUTER_FOLDS_ROWS or (
+        rows < SMALL_TABLE_ROWS and loaded.frame.size <= OUTER_FOLDS_CELLS
+    )
+    is_outer = is_small and not (is_hurried or time or side_tables or cv is not None)
     choices = {"estimator": estimator, "metric": metric, "cv": cv}
     objects = {k: v for k, v in choices.items() if not isinstance(v, str | None)}
     sides = {
@@ -103,26 +121,37 @@ def improve(
         never_new=_names(never_new),
         side_tables=sides,
         seed=seed,
-        folds=3 if rows >= FEWER_FOLDS_FROM_ROWS else 5,
-        judged_by="outer_folds"
-        if rows < SMALL_TABLE_ROWS and not (time or sides or cv is not None)
-        else "sealed_rows",
+        folds=5 if is_outer else 3,
+        judged_by="outer_folds" if is_outer else "sealed_rows",
         **{k: v for k, v in choices.items() if isinstance(v, str)},
     )
     problem = parse_arguments(Problem, settings)
-    return improve_study(workspace.define(problem, **objects), Progress(progress))
+    study = workspace.define(problem, **objects)
+    return improve_study(workspace, study, Progress(progress), time_budget, started)
 
 
 def _names(given: Sequence[str]) -> list[str]:
     return [given] if isinstance(given, str) else list(map(str, given))
 
 
-def improve_study(study: Study, progress: Progress) -> Result:
-    started, operator = time.perf_counter(), GenFeatures()
+def improve_study(
+    workspace: Workspace,
+    study: Study,
+    progress: Progress,
+    time_budget: float | None = None,
+    started: float | None = None,
+) -> Result:
+    started, operator, searching = started or monotonic(), GenFeatures(), progress
+    if time_budget:
+        study = _affordable(workspace, study, time_budget, started, progress)
+        left = started + time_budget - monotonic()
+        searching = replace(progress, deadline=monotonic() + SEARCH_SHARE * left)
 
     def search_again(rows: np.ndarray) -> list[FoldStep]:
-        quiet = Progress(lambda _: None, progress.cancel)
-        search = study.search(quiet, study.evaluator.on(study.folds_of(rows)))
+        quiet = replace(
+            searching, listener=lambda _: None, deadline=started + (time_budget or math.inf) * 0.8
+        )
+        search = study.search(quiet, rows=rows)
         found = search and search.features(operator.k)
         progress.say("  one outer fold searched")
         return [NewColumns(found.program)] if found else []
@@ -140,12 +169,31 @@ def improve_study(study: Study, progress: Progress) -> Result:
             if not side.on:
                 raise InputError(f"Side table {name!r} needs its keys in `on`.")
             progress.say(f"Aggregating {name}")
-            richer = _add_if_better(study, AggFeatures(table=name, on=side.on), trial, progress)
+            richer = _add_if_better(study, AggFeatures(table=name, on=side.on), trial, searching)
             search = study.search(progress)
             trial = trial if richer is trial or (search and search.harmed(richer.steps)) else richer
-        trial = _add_if_better(study, operator, trial, progress)
+        trial = _add_if_better(study, operator, trial, searching)
         result = study.judge(trial, progress, search_again)
-    return replace(result, seconds=round(time.perf_counter() - started, 1))
+    return replace(result, seconds=round(monotonic() - started, 1))
+
+
+def _affordable(
+    workspace: Workspace, study: Study, seconds: float, started: float, progress: Progress
+) -> Study:
+    """The study, or one like it with as few rows, and as light a model, as the time allows."""
+    data, changes = study.data, dict[str, Any]()
+    width = sum(TEXT_CELLS if kind_of(cells) == "text" else 1 for _, cells in data.X[:5000].items())
+    outputs = max(1, len(data.setup.classes) / 2)
+    cells = max(width, LEAST_WIDTH) ** 0.8 * outputs * (1 + len(study.shifts()))
+    left = seconds - 2 * (monotonic() - started)  # Defining a study again takes as long.
+    # A power of two, so that a second run most likely finds the same study.
+    rows = 2 ** int(math.log2(max(left * CELLS_PER_SECOND / cells, LEAST_ROWS)))
+    if rows < len(study.training_rows):
+        changes["max_rows"] = rows
+        progress.say(f"To keep to the time budget, no model learns from over {rows:,} rows")
+    if study.problem.estimator == "auto" and seconds < FULL_MODEL_SECONDS * outputs**0.5:
+        changes["estimator_params"] = {"quick": True, **study.problem.estimator_params}
+    return workspace.redefine(study, **changes) if changes else study
 
 
 def _add_if_better(study: Study, operator: Operator, parent: Trial, progress: Progress) -> Trial:

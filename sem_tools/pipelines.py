@@ -86,7 +86,7 @@ class PipelineStudy(Study):
     def evaluator(self) -> Evaluator:
         return _PipelineEvaluator(self, self.folds_of(self.training_rows), None)
 
-    def search(self, progress: Progress, evaluator: Evaluator | None = None) -> None:
+    def search(self, progress: Progress, before: Sequence[Step] = (), rows: Any = None) -> None:
         """The built-in author works on the table, which is not what a step of a pipeline gets."""
 
     def variants(self, step: Step, before: Sequence[Step]) -> list[Program]:
@@ -146,7 +146,9 @@ class _PipelineEvaluator(Evaluator):
         super().__init__(study.data, folds, study.runner, blocks)
         self._study = study
 
-    def on(self, folds: Sequence[Fold], blocks: Splitter | None = None) -> Evaluator:
+    def on(
+        self, folds: Sequence[Fold], blocks: Splitter | None = None, model: Any = None
+    ) -> Evaluator:
         return _PipelineEvaluator(self._study, folds, blocks)
 
     def baseline(self, fold: int) -> FoldResult:

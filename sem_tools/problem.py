@@ -57,7 +57,8 @@ class Problem(BaseModel):
     target, task, positive, metric, group, time, weight, exclude, never_new, seed
         As for `improve`. With no target, programs are checked and measured, but not scored.
     estimator : str
-        "lightgbm", "linear", "random_forest", "hist_gradient_boosting" or a scikit-learn class.
+        "auto" for `default_model`; or "lightgbm", "linear", "random_forest",
+        "hist_gradient_boosting" or a scikit-learn class.
     estimator_params : dict
     cv : str, optional
         The name of a registered splitter.
@@ -82,7 +83,7 @@ class Problem(BaseModel):
     task: Task | None = None
     positive: str | None = None
     metric: str | None = None
-    estimator: str = "lightgbm"
+    estimator: str = "auto"
     estimator_params: dict[str, Any] = {}
     group: str | None = None
     time: str | None = None
@@ -94,6 +95,8 @@ class Problem(BaseModel):
     side_tables: dict[str, SideTable] = {}
     description: str = ""
     column_notes: dict[str, str] = {}
+    max_rows: int | None = Field(None, ge=100)
+    """The most rows that any fit learns from or is scored on."""
     seed: int = Field(0, ge=0, lt=2**31)
     folds: int = Field(5, ge=2, le=20)
     judged_by: Literal["sealed_rows", "outer_folds"] = "sealed_rows"

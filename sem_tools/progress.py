@@ -1,6 +1,8 @@
 """How long work reports where it is, and learns that it should stop."""
 
+import math
 import threading
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -22,6 +24,12 @@ class Progress:
     listener: Callable[[str], None] | None = None
     """With none, a notebook shows the messages, and anything else drops them."""
     cancel: threading.Event = field(default_factory=threading.Event)
+    deadline: float = math.inf
+    """The `time.monotonic()` from which a search makes do with what it has."""
+
+    @property
+    def is_late(self) -> bool:
+        return time.monotonic() > self.deadline
 
     def say(self, message: str) -> None:
         self.check()

@@ -31,6 +31,8 @@ if TYPE_CHECKING:
 SCHEMA_ONLY_VARIABLE = "SEM_TOOLS_SCHEMA_ONLY"
 ATTACHED = "attached side tables"
 STUDIES_IN_MEMORY = 4
+FIRST_ESTIMATOR = "lightgbm"
+"""Stored studies have ids that do not name it."""
 
 
 class Workspace:
@@ -187,9 +189,18 @@ class Workspace:
         given = {"pipeline": pipeline, "estimator": estimator, "metric": metric, "cv": cv}
         objects = {name: value for name, value in given.items() if value is not None}
         marks = {name: digest(cloudpickle.dumps(value)) for name, value in objects.items()}
-        data = self._bind(problem.model_copy(update={"objects": marks}), objects, is_new=True)
+        problem = problem.model_copy(update={"objects": marks})
+        if problem.estimator == "auto" and (
+            not problem.target or pipeline or estimator is not None
+        ):
+            problem = problem.model_copy(update={"estimator": FIRST_ESTIMATOR})  # It is not used.
+        data = self._bind(problem, objects, is_new=True)
         # Saying which rows will never be met changes no score, so the study keeps its trials.
-        identity = data.problem.model_dump(exclude_defaults=True, exclude={"never_new"})
+        identity = data.problem.model_dump(
+            exclude_defaults=True, exclude={"never_new", "estimator"}
+        )
+        if problem.estimator != FIRST_ESTIMATOR:
+            identity["estimator"] = problem.estimator
         id = self.disclosure.id("s", digest(identity, length=10))
         self._objects[id] = objects
         self.storage.put_problem(id, data.problem.model_dump_json())
@@ -215,15 +226,18 @@ class Workspace:
                 sides = {name: self.table(side.table)}
                 side = with_history_declared(problem, study.data.table, sides).side_tables[name]
             study.data = self._bind_study(study.id, {name: side.model_dump()})
-            vars(study).pop("evaluator", None)
+            for stale in ("evaluator", "screener"):
+                vars(study).pop(stale, None)
             attached = study.records.recall(ATTACHED) or {}
             study.records.remember(ATTACHED, {**attached, name: side.model_dump()})
 
     def refocus(self, study: "Study", focus: dict[str, str]) -> "Study":
         """The study of the same problem that scores only the rows with these values."""
-        if not (focus and study.problem.target):
-            return study
-        problem = study.data.problem.model_copy(update={"focus": focus})
+        return self.redefine(study, focus=focus) if focus and study.problem.target else study
+
+    def redefine(self, study: "Study", **changes: Any) -> "Study":
+        """The study of this one's problem with some fields changed."""
+        problem = study.data.problem.model_copy(update=changes)
         return self.define(problem, **self._objects.get(study.id, {}))
 
     def study(self, id: str) -> "Study":

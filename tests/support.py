@@ -10,7 +10,7 @@ import pandas as pd
 from sem_tools import Problem
 from sem_tools.operators import GenFeatures
 
-QUICK = {"n_estimators": 30, "learning_rate": 0.2, "num_leaves": 8}
+QUICK = {"n_estimators": 30, "learning_rate": 0.2, "num_leaves": 8, "quick": True}
 
 PRODUCT = """
 import pandas as pd

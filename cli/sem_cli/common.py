@@ -6,6 +6,7 @@ import sys
 import time
 import warnings
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
 from pydantic import BaseModel
@@ -105,3 +106,9 @@ def progress_printer() -> Callable[[str], None]:
 
 def print_json(value: object) -> None:
     print(json.dumps(value, indent=2, allow_nan=False))
+
+
+def wrote(folder: Path) -> str:
+    from sem_tools.export.result import exported_files
+
+    return f"Wrote {', '.join(path.name for path in exported_files(folder))} to {folder}"

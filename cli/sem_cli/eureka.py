@@ -14,6 +14,7 @@ from sem_cli.common import (
     progress_printer,
     read_options,
     workspace_for,
+    wrote,
 )
 from sem_tools.errors import InputError, parse_arguments
 from sem_tools.problem import Problem
@@ -56,7 +57,7 @@ def _run(options: argparse.Namespace) -> None:
     say = progress_printer()
     say("Starting")
     from sem_graphs.eureka import load_pack, run_eureka
-    from sem_tools.export.result import FILES, output_folder
+    from sem_tools.export.result import output_folder
     from sem_tools.progress import Progress
 
     folder, pack = output_folder(options.out), load_pack(options.pack)
@@ -81,7 +82,7 @@ def _run(options: argparse.Namespace) -> None:
         history = [attempt.model_dump(mode="json") for attempt in outcome.history]
         print_json({**summary, "notes": [*summary["notes"], *outcome.notes], "history": history})
     else:
-        print(outcome, result, f"Wrote {', '.join(FILES)} to {folder}", sep="\n")
+        print(outcome, result, wrote(folder), sep="\n")
 
 
 def _study(options: argparse.Namespace) -> "Study":

@@ -12,6 +12,7 @@ from sem_cli.common import (
     progress_printer,
     quieted,
     read_options,
+    wrote,
 )
 from sem_tools.problem import NEVER_NEW
 from sem_tools.workspace import Workspace
@@ -28,6 +29,7 @@ CHOICES = (
     "never_new",
     "cv",
     "side_tables",
+    "time_budget",
 )
 
 
@@ -36,6 +38,7 @@ def register(commands: Any) -> None:
     parser.add_argument("table", metavar="TABLE", help="a CSV, Excel, Parquet or JSON Lines file")
     parser.add_argument("--target", metavar="COLUMN", required=True, help="the column to predict")
     _add_run_options(parser)
+    parser.add_argument("--time-budget", type=float, metavar="SECONDS", help="finish by then")
     problem = parser.add_argument_group("the problem", argument_default=argparse.SUPPRESS)
     problem.add_argument(
         "--exclude", nargs="+", action="extend", metavar="COLUMN", help="unknown at prediction time"
@@ -51,7 +54,8 @@ def register(commands: Any) -> None:
     problem.add_argument("--positive", metavar="LABEL", help="the positive class")
     problem.add_argument("--metric", help="auc, rmse, mae, log_loss or a scikit-learn scoring name")
     problem.add_argument(
-        "--estimator", help="lightgbm, linear, random_forest or a scikit-learn class"
+        "--estimator",
+        help="auto (the default), lightgbm, linear, random_forest or a scikit-learn class",
     )
     problem.add_argument(
         "--side-tables",
@@ -85,7 +89,7 @@ def _run_example(options: argparse.Namespace) -> None:
 def _run(options: argparse.Namespace, table: Any, target: str) -> None:
     say = progress_printer()
     say("Starting")
-    from sem_tools.export.result import FILES, output_folder
+    from sem_tools.export.result import output_folder
     from sem_tools.improving import improve
 
     folder = output_folder(options.out)  # Refuse a taken folder before the work, not after.
@@ -108,4 +112,4 @@ def _run(options: argparse.Namespace, table: Any, target: str) -> None:
         print(f"Features: {', '.join(features)}")
     if dropped := result.exported.dropped:
         print(f"Dropped: {len(dropped)} of the {result.study.data.X.shape[1]} input columns")
-    print(f"Wrote {', '.join(FILES)} to {folder}")
+    print(wrote(folder))

@@ -10,6 +10,7 @@ from sem_cli import (
     improve,
     machine,
     operators,
+    predict,
     profile,
     serve,
     surges,
@@ -36,6 +37,7 @@ def _parser(arguments: Sequence[str] | None) -> argparse.ArgumentParser:
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for module in (
         improve,
+        predict,
         profile,
         serve,
         machine,

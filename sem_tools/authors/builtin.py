@@ -11,7 +11,7 @@ class BuiltinAuthor:
     reads_text = False
 
     def write(self, brief: Brief) -> Program | str:
-        operator, search = brief.job, brief.study.search(brief.progress)
+        operator, search = brief.job, brief.study.search(brief.progress, brief.before)
         if operator.instruction:
             raise AuthorError(
                 "The built-in author cannot read an instruction; leave it out, or use a model."

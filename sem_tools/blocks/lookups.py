@@ -39,14 +39,14 @@ def _as_key(column: pd.Series) -> pd.Series:
     return number(column)
 
 
-def _grouped(df: pd.DataFrame, by: Sequence[str], values: Any) -> Any:
+def grouped(df: pd.DataFrame, by: Sequence[str], values: Any) -> Any:
     keys = keys_of(df, by)
     return keys.assign(value=np.asarray(values)).groupby(list(keys), dropna=False)["value"]
 
 
 def frequencies(df: pd.DataFrame, by: Sequence[str]) -> dict[str, Any]:
     """In fit: each key's share of the rows."""
-    shares = _grouped(df, by, np.ones(len(df))).size() / len(df)
+    shares = grouped(df, by, np.ones(len(df))).size() / len(df)
     return {"by": list(by), "values": shares, "otherwise": 0.0}
 
 
@@ -55,7 +55,7 @@ def group_statistic(
 ) -> dict[str, Any]:
     """In fit: a column's mean, median, std, min or max for each key."""
     values = number(df[column])
-    found = _grouped(df, by, values).agg(statistic)
+    found = grouped(df, by, values).agg(statistic)
     return {"by": list(by), "values": found, "otherwise": values.agg(statistic)}
 
 
@@ -63,7 +63,7 @@ def target_means(
     df: pd.DataFrame, y: pd.Series, by: Sequence[str], smoothing: float = 10.0
 ) -> dict[str, Any]:
     """In fit: the mean of a numeric y for each key, pulled towards the overall mean."""
-    groups, overall = _grouped(df, by, y.astype(float)), float(y.mean())
+    groups, overall = grouped(df, by, y.astype(float)), float(y.mean())
     means = (groups.sum() + smoothing * overall) / (groups.size() + smoothing)
     return {"by": list(by), "values": means, "otherwise": overall}
 
@@ -77,6 +77,12 @@ def look_up(df: pd.DataFrame, table: dict[str, Any]) -> pd.Series:
     known = known.drop_duplicates(list(keys))  # Two spellings can stand for one number.
     found = keys.merge(known, how="left", on=list(keys))["value"]
     return found.fillna(table["otherwise"]).set_axis(df.index)
+
+
+def above_group(df: pd.DataFrame, column: str, table: dict[str, Any]) -> pd.Series:
+    """In transform: a column less its `group_statistic`. An unseen group has no other rows, so 0."""
+    values = number(df[column])
+    return values - look_up(df, {**table, "otherwise": np.nan}).fillna(values)
 
 
 def key_numbers(

@@ -35,7 +35,7 @@ def fit_scorecard(df: pd.DataFrame, y: pd.Series, columns: Sequence[str]) -> dic
     def solve(design: np.ndarray, owner: np.ndarray) -> tuple[float, np.ndarray]:
         return target.mean(), _ridge(design.T @ design, design.T @ (target - target.mean()), target)
 
-    return _scorecard({name: _basis(df[name]) for name in columns}, solve)
+    return _scorecard({name: spline_basis(df[name]) for name in columns}, solve)
 
 
 def fit_risk_score(df: pd.DataFrame, y: pd.Series, columns: Sequence[str]) -> dict[str, Any]:
@@ -61,7 +61,7 @@ def fit_risk_score(df: pd.DataFrame, y: pd.Series, columns: Sequence[str]) -> di
         model.fit(design * scale, target)
         return model.intercept_[0], model.coef_[0] * scale
 
-    return _scorecard({name: _basis(df[name], zero_apart=True) for name in columns}, solve)
+    return _scorecard({name: spline_basis(df[name], zero_apart=True) for name in columns}, solve)
 
 
 def _scorecard(
@@ -110,7 +110,7 @@ def _floats(column: pd.Series) -> np.ndarray:
     return column.to_numpy(float) if plain else number(column).to_numpy()
 
 
-def _basis(column: pd.Series, zero_apart: bool = False) -> Basis:
+def spline_basis(column: pd.Series, zero_apart: bool = False) -> Basis:
     if not pd.api.types.is_numeric_dtype(column):
         codes, levels = pd.factorize(as_text(column), use_na_sentinel=False)
         common = np.argsort(-np.bincount(codes), kind="stable")[:SCORED_LEVELS]

@@ -86,5 +86,7 @@ def on_one_scale(clock: pd.Series) -> tuple[np.ndarray, float]:
     """Times as floats, and the size of one unit of window length."""
     if pd.api.types.is_numeric_dtype(clock):
         return number(clock).to_numpy(), 1.0
-    since = pd.to_datetime(clock, utc=True) - pd.Timestamp(0, tz="UTC")
+    since = pd.to_datetime(clock, utc=True, cache=clock.dtype.kind != "M") - pd.Timestamp(
+        0, tz="UTC"
+    )
     return (since / pd.Timedelta(microseconds=1)).to_numpy(float), 86_400e6

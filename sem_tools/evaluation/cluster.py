@@ -46,7 +46,7 @@ class _ClusterEvaluator(Evaluator):
         # In a list, so that a worker fetches the data only when it does not have it yet.
         self._job = (
             uuid.uuid4().hex,
-            [ray.put((local.data, local.folds, local.transformer.runner.settings))],
+            [ray.put((local.data, local.folds, local.transformer.runner.settings, local._model))],
         )
         self._task = ray.remote(num_cpus=1, max_retries=RETRIES, scheduling_strategy="SPREAD")(
             _run_fold
@@ -74,8 +74,8 @@ def _run_fold(
     import ray
 
     def open_job() -> Evaluator:
-        data, folds, settings = ray.get(shared[0])
-        return Evaluator(data, folds, Runner(settings))
+        data, folds, settings, model = ray.get(shared[0])
+        return Evaluator(data, folds, Runner(settings), model=model)
 
     try:
         with using_cores(1):

@@ -10,7 +10,7 @@ from sem_tools.evaluation.evaluator import Evaluator, FoldResult, model_input
 from sem_tools.parallel import parallel_map
 from sem_tools.tables.profile import quoted
 
-SAMPLED_ROWS = 1500
+SAMPLED_ROWS = 3000
 MAX_EXPLAINED_FEATURES = 40
 MAX_SLICED_COLUMNS = 100
 
@@ -21,38 +21,48 @@ class Diagnostics(BaseModel):
     permutation_importance: dict[str, float]
     """The score lost on validation rows when a feature is shuffled."""
     worst_slices: list[str]
+    models: list[str] = []
+    """Features that are really models of most other columns."""
 
 
 def diagnose(evaluator: Evaluator, results: Sequence[FoldResult]) -> Diagnostics:
-    per_fold = parallel_map(lambda f: _probe(evaluator, results[f], f), range(len(results)))
-    gap, *lost = np.nan_to_num(pd.DataFrame(per_fold).mean().to_numpy()).tolist()
+    def probe(fold: int) -> tuple[float, dict[str, float]]:
+        result = results[fold]
+        return _train_gap(evaluator, result, fold), importances(evaluator, result, fold)
+
+    gaps, lost = zip(*parallel_map(probe, range(len(results))), strict=True)
     return Diagnostics(
-        train_gap=gap,
-        permutation_importance=dict(zip(_explained(results[0]), lost, strict=False)),
+        train_gap=float(np.nan_to_num(np.mean(gaps))),
+        permutation_importance=pd.DataFrame(lost).mean().fillna(0).to_dict(),
         worst_slices=_worst_slices(evaluator, results),
     )
 
 
-def _explained(result: FoldResult) -> list[str]:
-    return [name for name in result.part.reasons if name in result.encoded][:MAX_EXPLAINED_FEATURES]
+def importances(evaluator: Evaluator, result: FoldResult, fold: int) -> dict[str, float]:
+    """For each feature, the score lost on one fold when it is shuffled."""
+    names = [name for name in result.part.reasons if name in result.encoded]
+    if not (names := names[:MAX_EXPLAINED_FEATURES]):
+        return {}
+    generator, valid_rows = np.random.default_rng(fold), evaluator.folds[fold].valid
+    some = generator.permutation(len(valid_rows))[:SAMPLED_ROWS]
+    shuffled, repeated = generator.permutation(some), np.tile(some, len(names))
+    encoded = {}
+    for name, (_, columns) in result.encoded.items():
+        is_own = np.repeat([name == other for other in names], len(some))
+        order = np.where(is_own, np.tile(shuffled, len(names)), repeated)
+        encoded[name] = (columns, {c: cells.take(order) for c, cells in columns.items()})
+    predicted = evaluator.model.predict(result.model, model_input(encoded, 1))
+    (intact,) = evaluator.measure(result.prediction[some], valid_rows[some])
+    blocks = np.split(np.arange(len(repeated)), len(names))
+    lost = (intact - evaluator.measure(predicted[block], valid_rows[some])[0] for block in blocks)
+    return dict(zip(names, lost, strict=True))
 
 
-def _probe(evaluator: Evaluator, result: FoldResult, fold: int) -> list[float]:
-    generator, model = np.random.default_rng(fold), evaluator.data.goal.model
-    train_rows, valid_rows = evaluator.folds[fold]
-    seen, unseen = (generator.permutation(len(r))[:SAMPLED_ROWS] for r in (train_rows, valid_rows))
-    valid = model_input(result.encoded, 1).iloc[unseen].reset_index(drop=True)
-    owners = np.repeat(list(result.encoded), [v.shape[1] for _, v in result.encoded.values()])
-    frames = [model_input(result.encoded, 0).iloc[seen]]
-    for name in _explained(result):
-        shuffled = valid.loc[:, owners == name].sample(frac=1, random_state=fold, ignore_index=True)
-        frames.append(valid.assign(**dict(shuffled.items())))
-    predicted = model.predict(result.model, pd.concat(frames, ignore_index=True))
-    blocks = np.split(np.arange(len(predicted.values)), np.cumsum([len(f) for f in frames])[:-1])
-    (on_train,) = evaluator.measure(predicted[blocks[0]], train_rows[seen])
-    (intact,) = evaluator.measure(result.prediction[unseen], valid_rows[unseen])
-    lost = [intact - evaluator.measure(predicted[b], valid_rows[unseen])[0] for b in blocks[1:]]
-    return [on_train - result.score.value, *lost]
+def _train_gap(evaluator: Evaluator, result: FoldResult, fold: int) -> float:
+    rows = evaluator.folds[fold].train
+    some = np.random.default_rng(fold).permutation(len(rows))[:SAMPLED_ROWS]
+    predicted = evaluator.model.predict(result.model, model_input(result.encoded, 0).iloc[some])
+    return evaluator.measure(predicted, rows[some])[0] - result.score.value
 
 
 def residuals(evaluator: Evaluator, results: Sequence[FoldResult]) -> tuple[np.ndarray, np.ndarray]:

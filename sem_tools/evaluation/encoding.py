@@ -1,101 +1,81 @@
-"""How the default model sees a frame."""
+"""How our own models see a frame, however its columns are typed."""
 
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted
+from sklearn.utils.validation import check_array, check_consistent_length
 
+from sem_tools.blend.columns import ColumnEncoder
 from sem_tools.blocks.lookups import as_text
 from sem_tools.errors import InputError
-from sem_tools.programs.chain import TableTransformer, named_as
+from sem_tools.programs.chain import named_as
 from sem_tools.programs.inferring import infer_schema, text_date_formats
-from sem_tools.tables.columns import MAX_CATEGORY_LEVELS, kind_of, listed
+from sem_tools.programs.schema import InputSchema
+from sem_tools.tables.columns import kind_of, listed
 from sem_tools.tables.frames import as_frame, parse_dates
 
-DESCRIPTION = (
-    f"text with up to {MAX_CATEGORY_LEVELS} levels becomes a category, other text 30 character "
-    "n-gram components, dates their parts; missing values are handled"
-)
 
+class TableEncoder(ColumnEncoder, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+    """Finds text that holds dates, and brings later rows to the types that it was fitted on."""
 
-class TreeEncoder(TableTransformer, auto_wrap_output_keys=None):  # type: ignore[call-arg]
-    """skrub's encoding for boosted trees, column by column.
+    schema_: InputSchema
+    lost_levels_: dict[str, str]
 
-    Numbers and plain categories go around `TableVectorizer`, whose cleaning of them takes longer
-    than fitting the model.
-    """
-
-    def fit(self, X: Any, y: Any = None) -> Self:  # type: ignore[override]
-        self.fit_transform(X, y)
-        return self
-
-    def fit_transform(self, X: Any, y: Any = None) -> pd.DataFrame:
+    def _read(self, X: Any, is_fit: bool) -> pd.DataFrame:
+        if not is_fit:
+            given = named_as(X, self.encoders_)
+            if missing := [name for name in self.encoders_ if name not in given]:
+                raise InputError(f"X lacks the columns {listed(missing)}.")
+            df = self.schema_.read(given[list(self.encoders_)], "X", InputError)
+            return df.fillna(self.lost_levels_) if self.lost_levels_ else df
         df = as_frame(named_as(X, least_rows=1))
-        if y is not None:  # LightGBM takes a frame's labels unchecked, and a missing one as 0.
-            check_consistent_length(df, check_array(y, ensure_2d=False, dtype=None, input_name="y"))
-        for name, date_format in (formats := text_date_formats(df)).items():
+        formats = {**text_date_formats(df), **(self.date_formats or {})}
+        for name, date_format in formats.items():
             df[name] = parse_dates(df[name], date_format)
         schema = infer_schema(df, formats).fitted(df)
         # The encoder has its own levels, and a step before it has had its say on gaps.
         self.schema_ = replace(schema, categories={}, gaps={})
         self.lost_levels_ = {name: gap for name, gap in schema.gaps.items() if isinstance(gap, str)}
-        self.feature_names_in_, self.n_features_in_ = np.array(list(df), object), df.shape[1]
-        self.encoders_ = {name: _encoder_for(column) for name, column in df.items()}
-        self.categorical_ = set(schema.categories)
-        parts = self._encoded(df, "fit_transform")
-        self.input_to_outputs_ = {name: list(part) for name, part in parts.items()}
-        return _side_by_side(parts, X, len(df))
+        return df
 
-    def transform(self, X: Any) -> pd.DataFrame:
-        check_is_fitted(self)
-        given = named_as(X, self.encoders_)
-        if missing := [name for name in self.encoders_ if name not in given]:
-            raise InputError(f"X lacks the columns {listed(missing)}.")
-        df = self.schema_.read(given[list(self.encoders_)], "X", InputError)
-        df = df.fillna(self.lost_levels_) if self.lost_levels_ else df
-        return _side_by_side(self._encoded(df, "transform"), X, len(df))
-
-    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        check_is_fitted(self)
-        return np.array([n for names in self.input_to_outputs_.values() for n in names], object)
-
-    def set_output(self, *, transform: str | None = None) -> Self:
-        """The output stays in pandas, because LightGBM aborts on polars' categories."""
-        return self
-
-    def _encoded(self, df: pd.DataFrame, method: str) -> dict[str, dict[str, Any]]:
-        encoded = {}
-        for place, (name, column) in enumerate(df.items()):
-            if self.schema_.types[name] is None:  # The model learned nothing from an empty column.
-                parts = [np.full(len(df), np.nan, np.float32)]
-            elif (encoder := self.encoders_[name]) is None:
-                parts = [column.to_numpy(np.float32, na_value=np.nan)]
-            elif isinstance(encoder, pd.Index):
-                parts = [pd.Categorical.from_codes(encoder.get_indexer(as_text(column)), encoder)]
-            else:
-                cells = as_text(column).astype("category") if name in self.categorical_ else column
-                parts = [p.array for _, p in getattr(encoder, method)(cells.to_frame(name)).items()]
-            # LightGBM refuses many characters in names, and gives them no meaning.
-            encoded[name] = {f"c{place}_{i}": part for i, part in enumerate(parts)}
-        return encoded
+    def _encode_column(self, column: pd.Series, encoder: Any) -> list[Any]:
+        if self.schema_.types[column.name] is None:  # Nothing was learned from an empty column.
+            return [np.full(len(column), np.nan, np.float32)]
+        return super()._encode_column(column, encoder)
 
 
-def _encoder_for(column: pd.Series) -> Any:
-    kind = kind_of(column)
-    if kind == "number":
-        return None
-    if kind == "category":
-        return pd.Index(as_text(column.dropna().drop_duplicates())).unique().sort_values()
-    from skrub import StringEncoder, TableVectorizer, ToCategorical
+class TreeEncoder(TableEncoder, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+    """For plain LightGBM: skrub encodes dates, and text of many levels."""
 
-    return TableVectorizer(
-        low_cardinality=ToCategorical(), high_cardinality=StringEncoder(random_state=0)
-    )
+    def fit_transform(self, X: Any, y: Any = None) -> pd.DataFrame:
+        if y is not None:  # LightGBM takes a frame's labels unchecked, and a missing one as 0.
+            labels = check_array(y, ensure_2d=False, dtype=None, input_name="y")
+            check_consistent_length(named_as(X, least_rows=1), labels)
+        return super().fit_transform(X)
+
+    def _fit_column(self, column: pd.Series) -> Any:
+        if kind_of(column) in ("number", "category"):
+            return super()._fit_column(column)
+        return _Vectorized(column)
 
 
-def _side_by_side(parts: dict[str, dict[str, Any]], X: Any, rows: int) -> pd.DataFrame:
-    columns = {name: values for part in parts.values() for name, values in part.items()}
-    index = X.index if isinstance(X, pd.DataFrame) else pd.RangeIndex(rows)
-    return pd.DataFrame(columns, index=index, copy=False)
+class _Vectorized:
+    def __init__(self, column: pd.Series) -> None:
+        from skrub import StringEncoder, TableVectorizer, ToCategorical
+
+        self.is_categorical = isinstance(column.dtype, pd.CategoricalDtype)
+        self.vectorizer = TableVectorizer(
+            low_cardinality=ToCategorical(), high_cardinality=StringEncoder(random_state=0)
+        )
+        self._fitted: pd.DataFrame | None = self.vectorizer.fit_transform(self._frame(column))
+
+    def parts(self, column: pd.Series) -> list[Any]:
+        """The first call is for the training rows, which fitting has encoded already."""
+        encoded, self._fitted = self._fitted, None
+        encoded = self.vectorizer.transform(self._frame(column)) if encoded is None else encoded
+        return [part.array for _, part in encoded.items()]
+
+    def _frame(self, column: pd.Series) -> pd.DataFrame:
+        return (as_text(column).astype("category") if self.is_categorical else column).to_frame()

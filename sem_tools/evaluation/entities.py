@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from sem_tools.evaluation.target import Target
-from sem_tools.tables.columns import kind_of
+from sem_tools.tables.columns import kind_of, words_of
 
 SAMPLED_ROWS = 100_000
 ID_NAME = re.compile(
@@ -31,7 +31,7 @@ ABOVE_CHANCE = 3
 
 
 def is_named_like_id(name: str) -> bool:
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", name).lower().strip()
+    words = words_of(name)
     return bool(ID_NAME.search(words) or re.search(r"(cust|user|client|patient|item)\w*id$", words))
 
 

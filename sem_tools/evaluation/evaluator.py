@@ -16,6 +16,7 @@ from sem_tools.evaluation.dataset import Dataset
 from sem_tools.evaluation.folds import FoldData, FoldStep, FoldTransformer
 from sem_tools.evaluation.intervals import Score
 from sem_tools.evaluation.metrics import Prediction
+from sem_tools.evaluation.models import DownstreamModel
 from sem_tools.parallel import cores, parallel_map
 from sem_tools.programs.runner import Runner
 from sem_tools.tables.splits import Fold, Splitter
@@ -23,7 +24,7 @@ from sem_tools.tables.splits import Fold, Splitter
 BUCKETS = 30
 TIME_BUCKETS = 12
 
-Encoded = dict[str, tuple[pd.DataFrame, pd.DataFrame]]
+Encoded = dict[str, tuple[dict[str, Any], dict[str, Any]]]
 """For each input column, the model's columns for the training and the validation rows."""
 
 
@@ -40,16 +41,31 @@ class Evaluator:
     """`blocks` says which validation rows depend on each other; by default, as the split does."""
 
     def __init__(
-        self, data: Dataset, folds: Sequence[Fold], runner: Runner, blocks: Splitter | None = None
+        self,
+        data: Dataset,
+        folds: Sequence[Fold],
+        runner: Runner,
+        blocks: Splitter | None = None,
+        model: DownstreamModel | None = None,
     ) -> None:
         self.data, self.folds, self._blocks = data, folds, blocks or data.splitter
-        self.transformer = FoldTransformer(data, folds, runner)
+        self.transformer, self._model = FoldTransformer(data, folds, runner), model
         self._baseline: Memo[FoldResult] = Memo(len(folds))
         self._encoded_inputs: Memo[Encoded] = Memo(len(folds))
 
-    def on(self, folds: Sequence[Fold], blocks: Splitter | None = None) -> "Evaluator":
-        """An evaluator of the same kind, on other folds."""
-        return Evaluator(self.data, self.data.focused(folds), self.transformer.runner, blocks)
+    @property
+    def model(self) -> DownstreamModel:
+        return self._model or self.data.goal.model
+
+    def on(
+        self,
+        folds: Sequence[Fold],
+        blocks: Splitter | None = None,
+        model: DownstreamModel | None = None,
+    ) -> "Evaluator":
+        """An evaluator of the same kind on other folds, by default with the same model."""
+        runner = self.transformer.runner
+        return Evaluator(self.data, self.data.focused(folds), runner, blocks, model or self._model)
 
     def baseline(self, fold: int) -> FoldResult:
         try:
@@ -66,12 +82,11 @@ class Evaluator:
         return parallel_map(lambda fold: self.run(steps, fold), range(len(self.folds)))
 
     def fit(self, part: FoldData, fold: int) -> FoldResult:
-        goal = self.data.goal
         try:
             encoded = self._encode(part, fold)
             train, valid = (model_input(encoded, side) for side in (0, 1))
-            model = goal.model.fit(train, *self._labels(part, fold), part.params, cores())
-            prediction = goal.model.predict(model, valid)
+            model = self.model.fit(train, *self._labels(part, fold), part.params, cores())
+            prediction = self.model.predict(model, valid)
         except Exception as error:  # The user's model can raise anything.
             message = f"The model could not use the columns: {type(error).__name__}: {error}"
             raise ProgramError(message[:600], "the model could not use its columns") from error
@@ -145,7 +160,8 @@ class Evaluator:
 
     def _encode(self, part: FoldData, fold: int) -> Encoded:
         """Encode what the steps changed, and reuse the fold's encoding of the other columns."""
-        names = [name for name in part.train if name not in self.data.setup.hidden]
+        hidden = {*self.data.setup.hidden, *part.hidden}
+        names = [name for name in part.train if name not in hidden]
         inputs = self.transformer.after([], fold)
         if part.new_labels is not None:
             return self._encode_columns(part, names)
@@ -156,7 +172,7 @@ class Evaluator:
         return {name: fresh[name] if name in fresh else known[name] for name in names}
 
     def _encode_columns(self, part: FoldData, names: list[str]) -> Encoded:
-        template = self.data.goal.model.encoder
+        template = self.model.encoder
         names = [name for name in names if name not in self.data.setup.hidden]
         train, valid, outputs = part.train[names], part.valid[names], {n: [n] for n in names}
         if template is not None and names:
@@ -166,14 +182,18 @@ class Evaluator:
             outputs = {
                 n: [c for c in cs if c in train] for n, cs in encoder.input_to_outputs_.items()
             }
-        return {n: (train[outputs.get(n, [])], valid[outputs.get(n, [])]) for n in names}
+        learned, scored = ({c: cells.array for c, cells in side.items()} for side in (train, valid))
+        return {
+            n: tuple({c: side[c] for c in outputs.get(n, [])} for side in (learned, scored))  # type: ignore[misc]
+            for n in names
+        }
 
 
 def model_input(encoded: Encoded, side: int) -> pd.DataFrame:
-    frame = pd.concat([parts[side] for parts in encoded.values()], axis=1)
-    if frame.columns.has_duplicates:  # Columns encoded apart can end up with one name.
-        return frame.set_axis([f"c{i}" for i in range(frame.shape[1])], axis=1)
-    return frame
+    columns = [column for parts in encoded.values() for column in parts[side].items()]
+    if len(dict(columns)) < len(columns):  # Columns encoded apart can end up with one name.
+        columns = [(f"c{place}", cells) for place, (_, cells) in enumerate(columns)]
+    return pd.DataFrame(dict(columns))
 
 
 def total(results: Sequence[FoldResult]) -> Score:

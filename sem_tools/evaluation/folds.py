@@ -33,6 +33,10 @@ class FoldData:
     new_labels: pd.Series | None = None
     """The labels of the synthetic rows that end `train`."""
     params: dict[str, Any] = field(default_factory=dict)
+    hidden: tuple[str, ...] = ()
+    """Columns that the model does not get."""
+    asked_drops: tuple[str, ...] = ()
+    """Input columns that an author would drop. They stay, and dropping them is judged apart."""
 
     def rows(self) -> pd.DataFrame:
         return pd.concat([self.train, self.valid], ignore_index=True)
@@ -71,6 +75,20 @@ class NewColumns:
         return folds.change_columns(self.program, data, fold)
 
 
+@dataclass(frozen=True)
+class Without:
+    """A last step that keeps these columns from the model."""
+
+    columns: tuple[str, ...]
+
+    @property
+    def key(self) -> Hashable:
+        return self
+
+    def run(self, folds: "FoldTransformer", data: FoldData, fold: int) -> FoldData:
+        return replace(data, hidden=(*data.hidden, *self.columns))
+
+
 class FoldTransformer:
     def __init__(self, dataset: Dataset, folds: Sequence[Fold], runner: Runner) -> None:
         self.dataset, self.folds, self.runner = dataset, folds, runner
@@ -98,6 +116,7 @@ class FoldTransformer:
         fold: int,
         check: Callable[[pd.DataFrame, pd.DataFrame, Sequence[str]], None] | None = None,
         row_wise: bool = True,
+        may_drop_inputs: bool = True,
     ) -> FoldData:
         """`check` is given each side's input, its new columns and the names that are dropped."""
         dataset, step, started = self.dataset, self.proxy(program), time.perf_counter()
@@ -118,7 +137,10 @@ class FoldTransformer:
         if probing:
             when = dataset.problem.time
             check_transform(step, valid, fitted.batches[0], fitted.state, dataset.tables, when)
-        return replace(data.after(fitted), seconds=data.seconds + seconds)
+        asked = [] if may_drop_inputs else [name for name in fitted.drop if name in dataset.X]
+        fitted = replace(fitted, drop=[name for name in fitted.drop if name not in asked])
+        asked_drops = tuple(dict.fromkeys([*data.asked_drops, *asked]))
+        return replace(data.after(fitted), seconds=data.seconds + seconds, asked_drops=asked_drops)
 
     def _check_names(self, fitted: Fitted) -> None:
         if taken := [name for name in fitted.features if name in self.dataset.setup.ignored]:

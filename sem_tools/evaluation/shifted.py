@@ -37,7 +37,8 @@ def shifted_scores(
     with suppress(InputError):
         if cut := shift.folds(data, evaluator.folds):
             folds = [fold for _, fold in cut]
-            shifted = evaluator.on(folds, blocks_for(data, shifts, folds, shift.splitter(data)))
+            blocks = blocks_for(data, shifts, folds, shift.splitter(data))
+            shifted = evaluator.on(folds, blocks, data.goal.model.quick)
             baseline = total(shifted.run_all([]))
             results = parallel_map(lambda f: shifted.run(steps[cut[f][0]], f), range(len(cut)))
             return total(results), baseline, sum(len(fold.valid) for fold in shifted.folds)

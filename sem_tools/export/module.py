@@ -26,6 +26,11 @@ DOCSTRING = '''"""A scikit-learn transformer written by sem-tools, which it does
 
 It also works as a step of a Pipeline. What each program learned is in `features.states_`.
 """'''
+MODEL_DOCSTRING = '''"""The features with the model that judged them. It needs LightGBM, and no sem-tools.
+
+    pipeline = make_pipeline().fit(X_train, y_train)
+    pipeline.predict(X_new)
+"""'''
 NEEDS_TEXT_GAPS = """if pd.__version__.startswith(("1.", "2.0", "2.1", "2.2")):
     raise ImportError("These features need pandas 2.3 or later, which keeps gaps in text.")"""
 
@@ -58,6 +63,21 @@ def render_module(programs: Mapping[str, Program], setup: InputSpec, notes: Sequ
             _features_class(setup, steps) + "\n",
         ]
     )
+
+
+def render_model(head: Any, date_formats: Mapping[str, str]) -> str:
+    """model.py, for an unfitted copy of the default model."""
+    kind = type(head).__name__
+    defaults = type(head)().get_params()
+    params = ", ".join(f"{k}={v!r}" for k, v in head.get_params().items() if v != defaults[k])
+    support = link(["FeaturePipeline", "ColumnEncoder", kind])
+    maker = f"""def make_pipeline(tables=None):
+    encoder = ColumnEncoder({dict(date_formats) or ""})
+    model = {kind}({params})
+    return FeaturePipeline([("features", Features(tables)), ("encoder", encoder), ("model", model)])"""
+    imports = "\n".join([*support.imports, "", "from features import Features"])
+    opening = f"{MODEL_DOCSTRING}\n\n{imports}\n\nEXPORT_FORMAT = {EXPORT_FORMAT}"
+    return "\n\n\n".join([opening, maker, *support.definitions]) + "\n"
 
 
 def _in_working_order(

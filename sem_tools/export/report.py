@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from sem_tools.evaluation.intervals import Gain
+from sem_tools.export.plots import feature_plots
 from sem_tools.pages import render_html
 from sem_tools.programs.program import Program
 from sem_tools.trials.state import StudyState
@@ -34,11 +35,14 @@ def render_report(result: Reported, page: bool = True) -> str:
     study, trial = result.study, result.trial
     importance = trial.permutation_importance
     largest = max(map(abs, importance.values()), default=0) or 1
+    plots = feature_plots(study, trial)
     features = [
         {
             "name": name,
             "reason": trial.features[name],
             "code": "\n".join(_code_for(name, trial.programs.values())),
+            "plot": plots.get(name),
+            "is_model": bool(trial.diagnostics and name in trial.diagnostics.models),
             "importance": importance.get(name),
             "share": abs(importance.get(name, 0)) / largest,
         }
@@ -60,15 +64,14 @@ def render_report(result: Reported, page: bool = True) -> str:
 
 
 def _gain_plot(evidence: Verdict) -> dict[str, Any]:
-    """A row for the main gain, for each shift that was measured, and for the control."""
+    """A row for the main gain, for each shift that was measured, and for a drop."""
     gains = [("These features", evidence.gain, _tone(evidence.gain))]
     for shift in evidence.shifts:
         if shift.gain:
             kind = "new" if shift.kind == "new_entities" else "later"
             gains.append((f"With a {kind} {shift.column}", shift.gain, _tone(shift.gain)))
-    if control := evidence.additive_control:
-        point = Gain(value=control.gain, low=control.gain, high=control.gain)
-        gains.append(("Additive control", point, ""))
+    if evidence.drop:
+        gains.append(("Dropping columns too", evidence.drop.gain, _tone(evidence.drop.gain)))
     ends = [0.0, *(end for _, gain, _ in gains for end in (gain.low, gain.high))]
     low, width = min(ends), (max(ends) - min(ends)) or 1.0
 

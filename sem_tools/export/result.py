@@ -1,26 +1,36 @@
-"""A judged trial, and the three files that it is exported as."""
+"""A judged trial, and the files that it is exported as."""
 
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import count
 from operator import methodcaller
 from pathlib import Path
 from typing import Any
 
+import cloudpickle
+import numpy as np
+from sklearn.base import clone
+
+from sem_tools.blend.columns import ColumnEncoder
 from sem_tools.errors import InputError
-from sem_tools.export.module import render_module
+from sem_tools.evaluation.models import weighted
+from sem_tools.export.module import render_model, render_module
 from sem_tools.export.report import render_report
 from sem_tools.programs.chain import InputSpec
 from sem_tools.programs.inferring import without_values
+from sem_tools.programs.pipeline import FeaturePipeline
 from sem_tools.programs.transformer import ProgramTransformer
 from sem_tools.tables.writing import write_whole
 from sem_tools.trials.state import StudyState
-from sem_tools.trials.trial import BASELINE, Trial
+from sem_tools.trials.trial import BASELINE, Trial, on_unseen_rows
 from sem_tools.trials.verdict import Verdict
 
 RESULT_FORMAT = 1
+PIPELINE_FORMAT = 1
 FILES = ("features.py", "result.json", "report.html")
+MODEL_FILE, PIPELINE_FILE = "model.py", "pipeline.pkl"
 DEFAULT_FOLDER = "sem-tools-out"
 
 
@@ -37,6 +47,8 @@ class Result:
         The one that was judged.
     transformer : scikit-learn transformer
         Unfitted. It does what the exported features.py does.
+    pipeline : scikit-learn pipeline
+        The features and the model that the verdict scored, fitted on all labelled rows.
 
     Examples
     --------
@@ -47,7 +59,7 @@ class Result:
     >>> study = workspace.define(sem_tools.Problem(table=table.id, target="target"))
     >>> (trial,) = study.tell(["KEEP = ['bmi', 'bp', 's5']"], sem_tools.operators.Select())
     >>> sorted(path.name for path in study.judge(trial).export("out").iterdir())
-    ['features.py', 'report.html', 'result.json']
+    ['features.py', 'model.py', 'pipeline.pkl', 'report.html', 'result.json']
     """
 
     study: StudyState
@@ -66,14 +78,16 @@ class Result:
         study, trial = self.study, self.trial
         if self.verdict == "worse":
             return study.trial(BASELINE)
+        idle, drop = self.evidence.left_out, self.evidence.drop
         if self.verdict == "better":
-            return trial
-        while self.evidence.gain.value < 0 and not self._only_mends(trial):
-            trial = study.trial(trial.parent or BASELINE)
-        importance = trial.permutation_importance
-        losers = [name for name in importance if importance[name] < 0 and name not in study.data.X]
-        features = {name: reason for name, reason in trial.features.items() if name not in losers}
-        dropped = trial.dropped if any(step.operator.selects for step in trial.steps) else []
+            dropped = [*trial.dropped, *(drop.columns if drop and drop.helps else ())]
+        else:
+            while self.evidence.gain.value <= 0 and not self._only_mends(trial):
+                trial = study.trial(trial.parent or BASELINE)
+            importance = trial.permutation_importance
+            idle = [*idle, *(n for n in importance if importance[n] <= 0 and n not in study.data.X)]
+            dropped = trial.dropped if any(step.operator.required for step in trial.steps) else []
+        features = {name: reason for name, reason in trial.features.items() if name not in idle}
         return trial.model_copy(update={"features": features, "dropped": dropped})
 
     def _only_mends(self, trial: Trial) -> bool:
@@ -83,18 +97,47 @@ class Result:
     def _setup(self) -> InputSpec:
         trial, whole = self.exported, self.study.trial(self.exported.id)
         setup = self.study.input_spec(trial)
-        losers = [name for name in whole.features if name not in trial.features]
-        keep_inputs = trial.dropped != whole.dropped
-        return replace(setup, hidden=[*setup.hidden, *losers], keep_inputs=keep_inputs)
+        gone = [name for name in whole.features if name not in trial.features]
+        gone += [name for name in trial.dropped if name not in whole.dropped]
+        kept = [*setup.kept, *(name for name in whole.dropped if name not in trial.dropped)]
+        return replace(setup, hidden=[*setup.hidden, *gone], kept=kept)
 
     @property
     def transformer(self) -> ProgramTransformer:
         """A new, unfitted transformer."""
         return self.study.transformer(self.exported, self._setup())
 
+    @cached_property
+    def pipeline(self) -> FeaturePipeline:
+        """It is fitted on first use. `sklearn.base.clone` gives an unfitted one."""
+        study, data, model = self.study, self.study.data, self.study.data.goal.model
+        # With no program, text that holds dates would otherwise reach the model as text.
+        setup = replace(
+            self._setup(), date_formats=data.setup.date_formats, schema=data.setup.schema
+        )
+        steps = [
+            ("features", study.transformer(self.exported, setup).set_output(transform="pandas")),
+            *([] if model.encoder is None else [("encoder", clone(model.encoder))]),
+            ("model", model.tuned(self.exported.params)),
+        ]
+        pipeline, rows = FeaturePipeline(steps), study.capped(np.flatnonzero(data.usable))
+        frame, weights = data.table.frame.iloc[rows], data.goal.weights
+        X, y = frame[list(setup.inputs)], frame[study.problem.target]
+        with on_unseen_rows(self.exported), study.disclosure.errors():
+            pipeline.fit(
+                X, y, None, **weighted(pipeline, None if weights is None else weights[rows])
+            )
+        # For `sem-tools predict`, which reads new files as these tables were read.
+        tables = {"": data.table, **{name: data.side_tables[name] for name in setup.side_tables}}
+        pipeline.format_version_, pipeline.target_ = PIPELINE_FORMAT, study.problem.target
+        pipeline.read_as_ = {
+            n: (t.record.model_dump_json(), t.frame[:0]) for n, t in tables.items()
+        }
+        return pipeline
+
     def sentences(self) -> list[str]:
         """The verdict in words, with the study's warnings."""
-        return [*self.evidence.sentences(), *self.study.warnings()]
+        return [*self.evidence.sentences(), *self.exported.remarks(), *self.study.warnings()]
 
     def to_dict(self) -> dict[str, Any]:
         """The content of result.json."""
@@ -131,9 +174,10 @@ class Result:
                 for name, reason in trial.features.items()
             ],
             "dropped": trial.dropped,
+            "model": study.model_description(),
             "model_params": trial.params,
             "giveaway_columns": study.leaky_columns(),
-            "notes": [*study.warnings(), *study.data.table.record.notes],
+            "notes": [*trial.remarks(), *study.warnings(), *study.data.table.record.notes],
             "study": study.id,
             "trial": self.trial.id,
             "author": self.trial.author,
@@ -148,10 +192,17 @@ class Result:
         return module_source(self.study, trial, [heading, *self.sentences()], self._setup())
 
     def export(self, folder: str | Path | None = None) -> Path:
-        """Write features.py, result.json and report.html. No file is ever overwritten."""
+        """Write the features, the verdict, the report and the model. No file is ever overwritten."""
+        folder, data = output_folder(folder), self.study.data
         summary = json.dumps(self.to_dict(), indent=2, ensure_ascii=False, allow_nan=False) + "\n"
         texts = (self.source(), summary, render_report(self))
-        return write_files(output_folder(folder), dict(zip(FILES, texts, strict=True)))
+        files: dict[str, str | bytes] = dict(zip(FILES, texts, strict=True))
+        if type(data.goal.model.encoder) is ColumnEncoder:
+            head = data.goal.model.tuned(self.exported.params)
+            files[MODEL_FILE] = render_model(head, data.setup.date_formats)
+        if self.study.disclosure.values(True, False):  # A fitted model holds cell values.
+            files[PIPELINE_FILE] = cloudpickle.dumps(self.pipeline)
+        return write_files(folder, files)
 
     def __repr__(self) -> str:
         return "\n".join(self.sentences())
@@ -181,11 +232,18 @@ def output_folder(folder: str | Path | None) -> Path:
     path = Path(folder).expanduser()
     if files := [part for part in (path, *path.parents) if part.is_file()]:
         raise InputError(f"{files[0]} is a file; name a folder to write to.")
-    if taken := [name for name in FILES if (path / name).exists()]:
-        raise InputError(f"{path / taken[0]} already exists; name another folder to write to.")
+    if taken := exported_files(path):
+        raise InputError(f"{taken[0]} already exists; name another folder to write to.")
     return path
 
 
-def write_files(folder: Path, texts: Mapping[str, str]) -> Path:
-    write_whole({folder / name: methodcaller("write", t.encode()) for name, t in texts.items()})
+def exported_files(folder: Path) -> list[Path]:
+    return [
+        path for name in (*FILES, MODEL_FILE, PIPELINE_FILE) if (path := folder / name).exists()
+    ]
+
+
+def write_files(folder: Path, contents: Mapping[str, str | bytes]) -> Path:
+    data = {name: c.encode() if isinstance(c, str) else c for name, c in contents.items()}
+    write_whole({folder / name: methodcaller("write", each) for name, each in data.items()})
     return folder

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from sem_tools.features.moments import find_dates
 from sem_tools.features.values import Values
 from sem_tools.programs.templates import Frequency, GroupMean, Label, TargetMean, Template
 
-COMPARED_COLUMNS = 30
+COMPARED_COLUMNS, PROFILED_COLUMNS = 30, 15
 MIN_PAIRS = 200
 MAX_ENTITY_ROWS = 10
 MIN_AGREEMENT = 0.05
@@ -21,11 +22,13 @@ def propose_groups(
     found: list[Template] = []
     if entity := hidden_entity(values, columns):
         found.append(TargetMean(by=entity, label=label))
-    if by := next((item.by for item in screened if isinstance(item, TargetMean)), None):
+    # A day whose year is not given has a character of its own, which its rows show.
+    days = [tuple(date.columns) for date in find_dates(values) if date.day and not date.year]
+    if by := next(iter([*days, *(i.by for i in screened if isinstance(i, TargetMean))]), None):
         found.append(Frequency(by=by))
         found += [
             GroupMean(column=name, by=by, is_category=values.kinds[name] == "category")
-            for name in columns
+            for name in columns[:PROFILED_COLUMNS]
             if name not in by and values.kinds[name] != "text"
         ]
     return found

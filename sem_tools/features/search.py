@@ -1,19 +1,21 @@
 """The built-in author's search for features, and the scores that it gives other authors to beat."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from sem_tools.digests import digest
 from sem_tools.evaluation.entities import is_named_like_id
-from sem_tools.evaluation.evaluator import Evaluator, total
+from sem_tools.evaluation.evaluator import Evaluator
 from sem_tools.evaluation.folds import FoldStep, NewColumns
-from sem_tools.evaluation.intervals import Gain
 from sem_tools.evaluation.shifted import shifted_scores
 from sem_tools.evaluation.shifts import Shift
-from sem_tools.features.control import control_score
-from sem_tools.features.plans import Proposal, propose_features
+from sem_tools.features.confirming import Confirmer, Proposal
+from sem_tools.features.families import Errors, Families
 from sem_tools.progress import Progress
 from sem_tools.tables.splits import Fold
 
@@ -26,8 +28,16 @@ class FeatureSearch:
     leaky_columns: Sequence[str]
     shifts: Sequence[Shift]
     progress: Progress
+    before: Sequence[FoldStep] = ()
+    """The steps that its features come after."""
     once: Callable[[str, Callable[[], Any]], Any] = lambda _, compute: compute()
     """Keeps a JSON value under a name, where these are a study's own folds."""
+    is_repeat: bool = False
+    """Repeated in an outer fold, it keeps features that it would prune, and so understates its gain."""
+
+    @cached_property
+    def errors(self) -> Errors:
+        return Errors(self.evaluator, self.before)
 
     def features(self, most: int) -> Proposal | None:
         def compute() -> dict[str, Any] | None:
@@ -35,20 +45,11 @@ class FeatureSearch:
             return found.model_dump() if found else None
 
         guarded = [shift.column for shift in self._guarded()]
-        stored = self.once(" ".join([f"builtin features {most}", *guarded]), compute)
+        if self.progress.deadline < math.inf:  # What a hurried search finds is not the last word.
+            return self._harmless_features(most)
+        asked = digest(most, guarded, [repr(step.key) for step in self.before])
+        stored = self.once(f"built-in features {asked}", compute)
         return stored and Proposal(**stored)
-
-    def control_gain(self) -> Gain | None:
-        def compute() -> dict[str, float] | None:
-            control = control_score(self.evaluator)
-            return (
-                control.gain_over(total(self.evaluator.run_all([]))).model_dump()
-                if control
-                else None
-            )
-
-        stored = self.once("control", compute)
-        return stored and Gain(**stored)
 
     def harmed(self, steps: Sequence[FoldStep]) -> list[Shift]:
         """The shifts under which these steps do harm."""
@@ -66,18 +67,21 @@ class FeatureSearch:
         return [s for s in self.shifts if s.column not in self.evaluator.data.problem.never_new]
 
     def _harmless_features(self, most: int) -> Proposal | None:
-        """If the best features harm new entities or later rows, the best without that column."""
+        """If the best features harm new entities or later rows, the best of those that are
+        neutral for such rows, and failing that the best without that column.
+        """
         ids = filter(is_named_like_id, self.evaluator.data.problem.together)
-        avoid = [*self.leaky_columns, *ids]
-        while found := propose_features(self.evaluator, most, avoid, self.progress):
-            if not (shifts := self.harmed([NewColumns(found.program)])):
+        avoid, unsteady = {*self.leaky_columns, *ids}, set[str]()
+        confirmer = Confirmer(self.errors, self.progress, prunes=not self.is_repeat)
+        while found := confirmer.confirmed(Families(self.errors, most, avoid, unsteady).pool, most):
+            if not (shifts := self.harmed([*self.before, NewColumns(found.program)])):
                 break
-            if all(shift.column in avoid for shift in shifts):
+            if self.progress.is_late or all(shift.column in avoid for shift in shifts):
                 return None
             for shift in shifts:
                 self.progress.say(
-                    f"Those features harm {shift.whom}, so the search goes on without that column. "
-                    "If you will never meet such rows, name it in `never_new`."
+                    f"Those features harm {shift.whom}, so the search goes on with safer ones. "
+                    "If you will never meet such rows, name the column in `never_new`."
                 )
-                avoid.append(shift.column)
+                (avoid if shift.column in unsteady else unsteady).add(shift.column)
         return found

@@ -8,8 +8,7 @@ import pandas as pd
 from sem_tools.blocks import aggregate, as_of_window
 from sem_tools.blocks.side_tables import on_one_scale
 from sem_tools.evaluation.dataset import Dataset
-from sem_tools.evaluation.evaluator import Evaluator
-from sem_tools.features.families import screened_errors
+from sem_tools.features.families import Errors
 from sem_tools.features.screening import Screen
 from sem_tools.features.values import Values
 from sem_tools.programs.runtime import with_clock
@@ -19,19 +18,28 @@ from sem_tools.tables.columns import kind_of
 
 MAX_SIDE_COLUMNS = 30
 WINDOW_STEPS = (1, 3, 7, 28, 112)
+SPANS = {
+    count * days: (f"{count}{short}", f"{count} {unit}{'s' if count > 1 else ''}")
+    for days, short, unit, counts in (
+        (1 / 1440, "min", "minute", (1, 5, 15)),
+        (1 / 24, "h", "hour", (1, 3, 6, 12)),
+        (1, "d", "day", (1, 3, 7, 14, 28, 90, 180)),
+        (365, "y", "year", (1, 2, 5, 10)),
+    )
+    for count in counts
+}
 NUMBER_STATISTICS: tuple[Statistic, ...] = ("sum", "mean", "max", "min", "last")
 LEVEL_STATISTICS: tuple[Statistic, ...] = ("nunique", "mode")
 
 
 def propose_aggregates(
-    evaluator: Evaluator, table: str, on: Mapping[str, str], most: int
+    data: Dataset, found: Errors | None, table: str, on: Mapping[str, str], most: int
 ) -> list[Template]:
     """Those that best explain the model's errors; with no target, the plainest."""
-    data = evaluator.data
     candidates: list[Template] = list(_candidates(data, table, on))
-    if data.optional_goal is None:
+    if found is None:
         return candidates[:most]
-    rows, errors, labels = screened_errors(evaluator)
+    rows, errors, labels = found.rows, found.errors, found.labels
     side, clock = data.tables[table], data.time_columns.get(table)
     values = _SideValues(
         data.X.iloc[rows].reset_index(drop=True), with_clock(side, clock) if clock else side
@@ -43,7 +51,9 @@ def _candidates(data: Dataset, table: str, on: Mapping[str, str]) -> Iterator[Fr
     side, clock = data.tables[table], data.time_columns.get(table)
     time_columns = [clock["time"], *clock["known_at"].values()] if clock else []
     columns = [name for name in side if name not in (*on.values(), *time_columns)]
-    kinds = {name: kind_of(side[name]) for name in columns[:MAX_SIDE_COLUMNS]}
+    kinds = {
+        name: kind_of(side[name]) for name in columns[:MAX_SIDE_COLUMNS] if side[name].nunique() > 1
+    }
     wanted: list[tuple[str | None, Statistic]] = [(None, "count")]
     wanted += [(c, s) for s in NUMBER_STATISTICS for c in kinds if kinds[c] == "number"]
     source = {"table": table, "on": tuple(on.items())}
@@ -67,6 +77,7 @@ def _candidates(data: Dataset, table: str, on: Mapping[str, str]) -> Iterator[Fr
                 "time": clock["known_at"].get(column, clock["time"]),
                 "length": length,
                 "unit": "days" if unit != 1 else f"units of {at}",
+                "span": SPANS[length] if unit != 1 else None,
             }
             yield Window.model_validate(
                 {**source, **when, "column": column, "statistic": statistic}
@@ -74,11 +85,15 @@ def _candidates(data: Dataset, table: str, on: Mapping[str, str]) -> Iterator[Fr
 
 
 def _window_lengths(times: pd.Series) -> list[float]:
-    """A few multiples of the table's own period, in days if it has dates."""
+    """A few round lengths from the table's own period upwards, in days if it has dates."""
     gaps = times.drop_duplicates().sort_values().diff().dropna()
-    gaps = gaps / pd.Timedelta(days=1) if kind_of(times) == "date" else gaps
+    is_date = kind_of(times) == "date"
+    gaps = gaps / pd.Timedelta(days=1) if is_date else gaps
     period = max(gaps.median(), gaps.sum() / 400) if len(gaps) else 1.0
-    return [float(f"{period * steps:.6g}") for steps in WINDOW_STEPS]
+    wanted = [period * steps for steps in WINDOW_STEPS]
+    if is_date:
+        wanted = [min(SPANS, key=lambda days: abs(np.log(days / each))) for each in wanted]
+    return list(dict.fromkeys(each if is_date else float(f"{each:.2g}") for each in wanted))
 
 
 class _SideValues(Values):

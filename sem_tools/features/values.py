@@ -1,12 +1,17 @@
 """Label-free stand-ins for candidate features: each row's bin, computed once and shared."""
 
+from functools import cached_property
+
 import numpy as np
 import pandas as pd
 
-from sem_tools.blocks import days_between, number
+from sem_tools import blocks
+from sem_tools.blocks import number
+from sem_tools.evaluation.entities import is_named_like_id
 from sem_tools.programs import templates
 from sem_tools.programs.expressions import Expression
 from sem_tools.programs.templates import Template
+from sem_tools.programs.text_templates import CodePart, CodePrefix
 from sem_tools.tables.columns import kind_of
 
 EDGE_SAMPLE = 2000
@@ -28,8 +33,21 @@ class Values:
         self._count = int(np.clip(np.sqrt(len(X)) / 2, 8, 24))
         self._bins: dict[Template, np.ndarray] = {}
 
+    @cached_property
+    def table(self) -> np.ndarray:
+        """Every column's codes, side by side."""
+        return np.array(list(self.codes.values()), np.float32).T
+
     def levels(self, name: str) -> int:
         return self._levels[name]
+
+    def is_entity(self, name: str) -> bool:
+        """Whether the column names many things, and measures none."""
+        return self.levels(name) > 12 and (name not in self.numbers or is_named_like_id(name))
+
+    def is_level(self, name: str) -> bool:
+        """Whether rows with the same value are of one kind."""
+        return self.is_entity(name) or name not in self.numbers or self.levels(name) <= 12
 
     def bins(self, candidate: Template) -> np.ndarray:
         if (bins := self._bins.get(candidate)) is None:
@@ -38,10 +56,13 @@ class Values:
 
     def _bins_of(self, candidate: Template) -> np.ndarray:
         if isinstance(candidate, templates.TargetMean):
-            return self._cells(candidate.by)
+            return self.cells(candidate.by)
+        is_part = isinstance(candidate, CodePart) and not candidate.is_number
+        if is_part or isinstance(candidate, CodePrefix):
+            return pd.factorize(self.computed(candidate.feature().value))[0] + 1
         return self._binned(self._values(candidate))
 
-    def _cells(self, names: tuple[str, ...]) -> np.ndarray:
+    def cells(self, names: tuple[str, ...]) -> np.ndarray:
         cells = np.zeros(len(self.X), dtype=np.int64)
         for name in names:
             cells = pd.factorize(cells * (self.levels(name) + 1) + self.codes[name])[0]
@@ -52,6 +73,8 @@ class Values:
         sample = sample[~np.isnan(sample)]
         places = np.arange(1, self._count) * len(sample) // self._count
         edges = np.unique(sample[places[places < len(sample)]])
+        if len(edges) == 1 and edges[0] == sample[-1]:  # Such as a flag that is nearly always set.
+            edges = sample[:1]
         bins = np.isnan(values).astype(np.uint8) * np.uint8(self._count)
         for edge in edges:  # For a few edges, comparisons beat a binary search.
             bins += values > edge
@@ -62,18 +85,18 @@ class Values:
             case Expression():
                 return candidate.operation.values(self.numbers)
             case templates.Frequency():
-                cells = self._cells(candidate.by)
+                cells = self.cells(candidate.by)
                 return np.bincount(cells)[cells].astype(float)
             case templates.GroupGap():
                 column = pd.Series(self.numbers[candidate.column])
                 return (
-                    column - column.groupby(self.codes[candidate.by]).transform("mean")
+                    column - column.groupby(self.cells(candidate.keys)).transform("mean")
                 ).to_numpy()
-            case templates.DatePart():
-                return number(getattr(self.X[candidate.column].dt, candidate.part)).to_numpy()
-            case templates.DateGap():
-                return days_between(self.X[candidate.start], self.X[candidate.end]).to_numpy()
-            case templates.TextCount():
-                cells = self.X[candidate.column].astype("str").fillna("")
-                return cells.str.count(templates.TEXT_COUNTS[candidate.what]).to_numpy(float)
-        raise TypeError(f"{candidate!r} cannot be screened")
+        return self.numbers_of(candidate).to_numpy()
+
+    def numbers_of(self, candidate: Template) -> pd.Series:
+        return number(self.computed(candidate.feature().value))
+
+    def computed(self, code: str) -> pd.Series:
+        """The value of a template's own code, which must learn nothing."""
+        return eval(code, {**vars(blocks), "pd": pd, "df": self.X})

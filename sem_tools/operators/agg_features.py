@@ -66,6 +66,8 @@ def transform(df, state, tables):  # an optional fit(df, y, tables) returns the 
     def default_program(self, inputs: Inputs, search: "FeatureSearch") -> Program | None:
         from sem_tools.features.side_features import propose_aggregates
 
-        if not (found := propose_aggregates(search.evaluator, self.table, self.on, self.k)):
+        data = search.evaluator.data
+        errors = search.errors if data.optional_goal else None
+        if not (found := propose_aggregates(data, errors, self.table, self.on, self.k)):
             raise NothingFound(f"No aggregate of {self.table!r} explains any of the error.")
-        return program_for(found, [*search.evaluator.data.table.frame, *inputs.df])
+        return program_for(found, [*data.table.frame, *inputs.df])

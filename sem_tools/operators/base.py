@@ -86,9 +86,6 @@ class Operator(BaseModel):
     defines: ClassVar[tuple[str, ...]] = ("transform",)
     """The functions that a program must have. With none, it consists of literals alone."""
 
-    selects: ClassVar[bool] = False
-    """Dropping columns is the very job, so an export does it even without proof of a gain."""
-
     instruction: str = Field("", max_length=2000, description="What the user wants, in their words")
 
     @classmethod
@@ -158,7 +155,8 @@ class Operator(BaseModel):
         self, program: Program, folds: "FoldTransformer", data: "FoldData", fold: int
     ) -> "FoldData":
         """One fold's rows after a program, which is held to the contract."""
-        return folds.change_columns(program, data, fold, self.check_output, self.row_wise)
+        may_drop = self.required or folds.dataset.optional_goal is None
+        return folds.change_columns(program, data, fold, self.check_output, self.row_wise, may_drop)
 
     def measure(self, steps: Sequence["FoldStep"], folds: "FoldTransformer") -> dict[str, float]:
         """What can be measured with no model, for steps that end in this operator's.

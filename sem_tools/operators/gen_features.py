@@ -21,7 +21,6 @@ class GenFeatures(Operator):
     required = False
     example = """\
 FEATURES = {"spend_vs_city": "Why this should help, in a sentence."}
-DROP = []  # optional: input columns to remove
 
 def fit(df, y):  # optional; leave out y if you need no labels
     return {"typical": df.groupby("city")["spend"].median()}
@@ -29,17 +28,20 @@ def fit(df, y):  # optional; leave out y if you need no labels
 def transform(df, state):
     return pd.DataFrame({"spend_vs_city": df["spend"] / df["city"].map(state["typical"])})"""
     blocks = (
-        "number(col), ratio(a, b), days_between(a, b); for fit, target_means(df, y, by), "
-        'frequencies(df, by) and group_statistic(df, by, column, "mean"), with `by` a list, read '
-        "back by look_up(df, table); fit_scorecard(df, y, columns), or fit_risk_score for "
-        "log odds, with add_up(df, card) and "
-        "band(score, card, n); fit_word_weights(text, y) with word_score(text, fitted)"
+        "number(col), ratio(a, b), days_between(a, b), date_from_parts(month, year, day), "
+        "clock_minutes(col), at_time(dates, minutes), code_part(col, place), has_tag(col, sep, tag). "
+        "In fit, with `by` a list: target_means(df, y, by), frequencies(df, by) and "
+        'group_statistic(df, by, column, "mean"), each read by look_up(df, table); crossed effects '
+        "by fit_effects(df, y, [by, ...]) with effects(df, fitted); the target at nearby times by "
+        "fit_comparables(df, y, dates, by) with comparables(df, dates, fitted), and places by "
+        "fit_nearest(df, y, lat, lon, by) with nearest(df, fitted); fit_word_weights(text, y) with "
+        "word_score(text, fitted); fit_tag_weights(col, sep, y) with tag_score(col, fitted)"
     )
 
     k: int = Field(10, ge=1, le=200, description="Most features to add")
 
     def task(self, inputs: Inputs) -> str:
-        return f"Add up to {self.k} new columns that help the model. You may also drop columns."
+        return f"Add up to {self.k} new columns with information that the model lacks."
 
     def check_output(self, df: pd.DataFrame, columns: pd.DataFrame, drop: Sequence[str]) -> None:
         check_added(df, columns, drop, self.k)
@@ -51,11 +53,10 @@ def transform(df, state):
 
     def to_beat(self, search: "FeatureSearch") -> "tuple[str, Gain | None]":
         if (found := search.features(GenFeatures().k)) is None:
-            return "The built-in author found no arithmetic, cross or score that helps.", None
-        features, dropped = found.program.literal("FEATURES"), found.program.literal("DROP")
+            return "The built-in author found no feature that holds up.", None
+        features = found.program.literal("FEATURES")
         told = within((quoted(f"{name}: {reason}", 200) for name, reason in features.items()), 700)
         return (
-            f"To beat: the built-in author gains {found.gain} with {'; '.join(told)}"
-            + (f", and by dropping {len(dropped)} columns." if dropped else ".")
-            + ' To build on that, call this operator with author "builtin" and no instruction.'
+            f"To beat: the built-in author gains {found.gain} with {'; '.join(told)}. To build on "
+            'that, call this operator with author "builtin" and no instruction.'
         ), found.gain

@@ -16,7 +16,6 @@ class Select(Operator):
     tool = "sem_select"
     example = 'KEEP = ["age", "blood_*"]  # names, or patterns with * and ?'
     defines = ()
-    selects = True
 
     def task(self, inputs: Inputs) -> str:
         return "List the columns to keep; the others are dropped."

@@ -42,7 +42,7 @@ class InputSpec:
     group: str | None = None
     time: str | None = None
     seed: int = 0
-    keep_inputs: bool = False  # Whether input columns stay although a program drops them.
+    kept: Sequence[str] = ()  # Input columns that stay although a program drops them.
     schema: InputSchema = field(default_factory=InputSchema)
     side_schemas: Mapping[str, InputSchema] = field(default_factory=dict)
     history: Mapping[str, Any] = field(default_factory=dict)  # By table, its History.
@@ -153,12 +153,11 @@ class Chain(TableTransformer, auto_wrap_output_keys=None):  # type: ignore[call-
         training = setup.training(df, y)
         # A one-to-one join, which takes no labels, is the one step that needs its rows together.
         self.row_wise_ = y is not None or not side
-        kept = set(df) if setup.keep_inputs else set()
         self.states_, self.dropped_, self.made_ = [], [], set()
         for step in self.steps():
             state, columns = step.fit_columns(step.prepared(df), training, side)
             self.states_.append(state)
-            self.dropped_.append([name for name in step.drop if name not in kept])
+            self.dropped_.append([name for name in step.drop if name not in setup.kept])
             self.made_ |= set(columns)
             df = with_columns(df, columns, self.dropped_[-1])
         shown = {name for name in df if name not in setup.hidden}

@@ -10,7 +10,13 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict
 
 from sem_sandbox import parse_source
-from sem_tools.programs import expressions, table_templates, templates
+from sem_tools.programs import (
+    expressions,
+    key_templates,
+    table_templates,
+    templates,
+    text_templates,
+)
 from sem_tools.programs.program import BLOCKS, Program
 from sem_tools.programs.templates import Drop, Feature, Labelled, Template, text, texts
 
@@ -24,11 +30,12 @@ class Reserved(BaseModel):
     names: tuple[str, ...]
 
 
+MODULES = (templates, key_templates, text_templates, table_templates, expressions)
 KINDS: dict[str, Any] = {
     item.model_fields["kind"].default: item
     for item in [
         Reserved,
-        *(v for m in (templates, table_templates, expressions) for v in vars(m).values()),
+        *(v for m in MODULES for v in vars(m).values()),
     ]
     if isinstance(item, type) and issubclass(item, BaseModel) and "kind" in item.model_fields
 } | {"formula": expressions.formula}

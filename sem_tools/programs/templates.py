@@ -103,14 +103,21 @@ class Frequency(Template):
 class GroupGap(Template):
     kind: Literal["group_gap"] = "group_gap"
     column: str
-    by: str
+    by: str | tuple[str, ...]
+    """With one name, as stored programs have it, an unseen group is compared with all rows."""
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        return (self.by,) if isinstance(self.by, str) else self.by
 
     def feature(self) -> Feature:
         return Feature(
-            slug(self.column, "vs", self.by),
-            f"How far {self.column} lies above its mean for the same {self.by}.",
-            f"number(df[{text(self.column)}]) - look_up(df, STATE)",
-            f"group_statistic(df, {texts([self.by])}, {text(self.column)})",
+            slug(self.column, "vs", *self.keys),
+            f"How far {self.column} lies above its mean for the same {' and '.join(self.keys)}.",
+            f"number(df[{text(self.column)}]) - look_up(df, STATE)"
+            if isinstance(self.by, str)
+            else f"above_group(df, {text(self.column)}, STATE)",
+            f"group_statistic(df, {texts(self.keys)}, {text(self.column)})",
         )
 
 
@@ -188,6 +195,8 @@ class WordScore(Labelled):
 
 
 class Scorecard(Labelled):
+    """For packs, and for stored programs, some of which have `bands`."""
+
     kind: Literal["scorecard"] = "scorecard"
     columns: tuple[str, ...]
     bands: int | tuple[float, ...] | None = None

@@ -40,7 +40,7 @@ class TableCatalog:
         """From a resolved path, or a frame."""
         if isinstance(source, Path):
             file = open_source(source)
-            return _from_file(file, source.name, source.parent, options or ReadOptions())
+            return from_file(file, source.name, source.parent, options or ReadOptions())
         frame = as_frame(source)
         return _table(Reading(frame), "frame", Path.cwd() if media_columns(frame) else None)
 
@@ -127,7 +127,7 @@ class TableCatalog:
             else:
                 path = Path(name).with_suffix(".csv")
                 file = Source(path.name, self.original(given).written(given.frame, path)[0])
-        return _from_file(file, name, folder, options_like(file, own, like), like)
+        return from_file(file, name, folder, options_like(file, own, like), like)
 
     def _can_be_reread(self, table: Table) -> bool:
         """Whether the table has cells that could be read in another way."""
@@ -180,7 +180,7 @@ class TableCatalog:
             ) from error
 
 
-def _from_file(
+def from_file(
     file: Source, name: str, folder: Path | None, options: ReadOptions, like: Table | None = None
 ) -> Table:
     reading = read_source(file, options, like)

@@ -1,6 +1,7 @@
 """Finding a column by the name that a user typed, and telling what kind it is."""
 
 import difflib
+import re
 from collections.abc import Iterable, Mapping
 from typing import Literal
 
@@ -25,6 +26,11 @@ def find_column(name: object, columns: Iterable[str], role: str = "column") -> s
     close = alike or difflib.get_close_matches(wanted, names, n=3)
     hint = f"did you mean {listed(close, 'or')}?" if close else f"it has {listed(names)}."
     raise InputError(f"The table has no {role} named {wanted!r}; {hint}")
+
+
+def words_of(name: str) -> str:
+    """A column's name as words in small letters, however it joins them."""
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", name).lower().strip()
 
 
 def listed(names: Iterable[object], joiner: str = "and", most: int = 8) -> str:

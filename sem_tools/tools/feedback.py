@@ -27,6 +27,7 @@ class Feedback(BaseModel):
     train_gap: float | None = None
     permutation_importance: dict[str, float] = {}
     worst_slices: list[str] = []
+    remarks: list[str] = []
     measures: dict[str, float] = {}
     params: dict[str, Any] = {}
     preview: list[str] = []
@@ -76,6 +77,11 @@ def feedback(study: "Study", trial: "Trial", best: "Trial", room: int) -> Feedba
     )
     entry.measures, entry.params = trial.measures, trial.params
     entry.preview = within(trial.preview, room * 2 // 3)
+    entry.remarks = within(trial.remarks(), room // 6)
+    if trial.asked_drops:
+        entry.remarks.append(
+            "Its gain is with all input columns in place; the verdict tests DROP apart."
+        )
     entry.error = trial.error and trial.error[:room]
     if trial.score and best.score and (baseline := study.trials()[0].score):
         gain = trial.score.gain_over(baseline)

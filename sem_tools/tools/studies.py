@@ -67,7 +67,9 @@ def define_problem(
     task: Task | None = None,
     positive: str | None = None,
     metric: Annotated[str | None, Field(description="auc, rmse or a scikit-learn name")] = None,
-    estimator: Annotated[str, Field(description="Or linear, or a scikit-learn class")] = "lightgbm",
+    estimator: Annotated[
+        str, Field(description="Or lightgbm, linear or a scikit-learn class")
+    ] = "auto",
     estimator_params: dict[str, Any] = {},  # noqa: B006
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0,
 ) -> Defined:
@@ -167,11 +169,17 @@ def get_verdict(call: Call, study: str, trial: TrialChoice = None) -> Judged:
 
 
 @tool()
-def improve(call: Call, study: str) -> Judged:
+def improve(
+    call: Call,
+    study: str,
+    time_budget: Annotated[float | None, Field(gt=0, description="Seconds")] = None,
+) -> Judged:
     """Let the built-in author search for features, with no code from you, and judge its best."""
     from sem_tools.improving import improve_study
 
-    return _judged(improve_study(call.workspace.study(study), call.progress))
+    return _judged(
+        improve_study(call.workspace, call.workspace.study(study), call.progress, time_budget)
+    )
 
 
 @tool()
@@ -181,10 +189,10 @@ def export(
     folder: Annotated[str | None, Field(description="Default: a new sem-tools-out")] = None,
     trial: TrialChoice = None,
 ) -> Exported:
-    """Write features.py (a standalone scikit-learn transformer), result.json and report.html.
+    """Write features.py (a standalone scikit-learn transformer), the model, result.json and report.html.
     Judges the trial first if that has not been done. Never overwrites a file.
     """
-    from sem_tools.export.result import FILES, export_unscored, output_folder
+    from sem_tools.export.result import FILES, export_unscored, exported_files, output_folder
 
     path = output_folder(call.workspace.resolve(folder or output_folder(None)))
     if (opened := call.workspace.study(study)).problem.target is None:
@@ -193,7 +201,7 @@ def export(
         return Exported(trial=chosen.id, files=[str(path / FILES[0])], summary=summary)
     result = opened.judge(trial, call.progress)
     result.export(path)
-    files = [str(path / name) for name in FILES]
+    files = list(map(str, exported_files(path)))
     return Exported(trial=result.trial.id, files=files, summary=_judged(result).summary)
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from sem_tools.errors import DATA_NOTICE
-from sem_tools.operators import Inputs, Operator
+from sem_tools.operators import Inputs, Operator, Step
 from sem_tools.progress import Progress
 from sem_tools.tables.profile import quoted, within
 from sem_tools.tokens import CHARACTERS_PER_TOKEN, count_tokens, cut_to
@@ -21,8 +21,8 @@ DataFrame of the columns that FEATURES lists, one row for each row of df, and ne
 (means, counts, ranks, category codes) belongs in fit.
 - If there is a target, fit may take y and use it freely: training values of label-derived columns \
 are made out of fold for you, by running fit seven times a fold, so keep it quick.
-- The user will read and maintain this code. Write it plainly, and hide no model in a column that \
-they did not ask for.
+- The user will read and maintain this code. Write it plainly. The model is strong, so a column that \
+restates a model earns nothing: bring information that it lacks.
 - Optional prepare(df) returns extra columns for fit and transform. It runs once, not once per \
 fold: put slow, label-free, row-wise work there.
 """
@@ -81,9 +81,13 @@ class Brief:
         return "\n\n".join(filter(None, [self.prefix, self.history, self.note]))
 
     @property
+    def before(self) -> list[Step]:
+        """The parent's steps that run before this one."""
+        return self.study.steps_before(self.study.trial(self.parent), self.operator, self.job)
+
+    @property
     def inputs(self) -> Inputs:
-        study, job = self.study, self.job
-        return study.inputs(study.steps_before(study.trial(self.parent), self.operator, job), job)
+        return self.study.inputs(self.before, self.job)
 
 
 def write_prefix(study: StudyState, operator: Operator, inputs: Inputs, progress: Progress) -> str:
@@ -167,8 +171,6 @@ def _scores(study: StudyState, operator: Operator, progress: Progress) -> str:
     ]
     if (search := study.search(progress)) is None:
         return "\n".join(lines)
-    if control := search.control_gain():
-        lines.append(f"Additive control (all columns replaced by one ridge score): {control}.")
     if to_beat := operator.to_beat(search):
         lines.append(to_beat[0])
         if gain := to_beat[1]:

@@ -39,6 +39,8 @@ from sem_tools.trials.trial import BASELINE, Trial
 from sem_tools.wording import signed
 
 MAX_SEARCH_ROWS = 100_000
+QUICK_FROM_ROWS = 1500
+SEARCH_FOLDS = 3
 PREVIEW_CHARACTERS = 2500
 
 
@@ -92,19 +94,33 @@ class StudyState:
 
     @cached_property
     def evaluator(self) -> Evaluator:
+        """On many rows it screens with the quick model; a verdict never does."""
+        goal, rows = self.data.optional_goal, self.training_rows
+        model = goal.model.quick if goal and self._screens_quickly else None
         return Evaluator(
-            self.data, self.data.focused(self.folds_of(self.training_rows)), self.runner
+            self.data, self.data.focused(self.folds_of(rows)), self.runner, None, model
         )
 
-    def folds_of(self, rows: np.ndarray) -> list[Fold]:
+    @property
+    def _screens_quickly(self) -> bool:
+        return (
+            self.problem.judged_by == "sealed_rows" and len(self.training_rows) >= QUICK_FROM_ROWS
+        )
+
+    def capped(self, rows: np.ndarray, most: int | None = None) -> np.ndarray:
+        """A sample of these rows, if they are more than `most` or than the problem allows."""
+        most = min(most or len(rows), self.problem.max_rows or len(rows))
+        if len(rows) <= most:
+            return rows
+        return np.sort(np.random.default_rng(self.problem.seed).choice(rows, most, replace=False))
+
+    def folds_of(self, rows: np.ndarray, count: int | None = None) -> list[Fold]:
         """The folds of a search that may see these rows."""
-        seed = self.problem.seed
-        if len(rows) > MAX_SEARCH_ROWS:
-            rows = np.sort(np.random.default_rng(seed).choice(rows, MAX_SEARCH_ROWS, replace=False))
+        seed, rows = self.problem.seed, self.capped(rows, MAX_SEARCH_ROWS)
         splitter = self.data.splitter
         if splitter.groups is not None and not self.records.fact("stratified groups", lambda: True):
             splitter = replace(splitter, classes=None)  # Its stored scores are of those folds.
-        folds = splitter.folds(rows, self.problem.folds, seed)
+        folds = splitter.folds(rows, count or self.problem.folds, seed)
         if len(folds) < 2:
             raise InputError("There are too few rows to check a program on.")
         return folds
@@ -168,13 +184,27 @@ class StudyState:
         return notes
 
     def search(
-        self, progress: Progress, evaluator: Evaluator | None = None
+        self, progress: Progress, before: Sequence[Step] = (), rows: np.ndarray | None = None
     ) -> FeatureSearch | None:
-        """The built-in author's search, on the study's own folds or another evaluator's."""
-        found = (self.leaky_columns(), self.shifts(), progress)
-        if evaluator:
-            return FeatureSearch(evaluator, *found)
-        return FeatureSearch(self.evaluator, *found, self.records.fact)
+        """The built-in author's search after some steps, on the training rows or a part of them."""
+        before = [step for step in before if step.operator.returns == "columns"]
+        found = (self.leaky_columns(), self.shifts(), progress, before)
+        if rows is not None:
+            return FeatureSearch(self._screener(rows), *found, is_repeat=True)
+        return FeatureSearch(self.screener, *found, self.records.fact)
+
+    @cached_property
+    def screener(self) -> Evaluator:
+        """Scores many subsets of features: on few folds, with the quick model."""
+        if self.problem.target is None or (
+            self._screens_quickly and self.problem.folds <= SEARCH_FOLDS
+        ):
+            return self.evaluator
+        return self._screener(self.training_rows)
+
+    def _screener(self, rows: np.ndarray) -> Evaluator:
+        folds = self.folds_of(rows, min(self.problem.folds, SEARCH_FOLDS))
+        return self.evaluator.on(folds, model=self.data.goal.model.quick)
 
     def trials(self) -> list[Trial]:
         """All trials, by id. The first is the baseline, which is scored on first use."""
@@ -300,7 +330,7 @@ class StudyState:
 
     def input_spec(self, trial: Trial) -> InputSpec:
         """What a transformer for this trial must know of its input."""
-        return self.data.setup_for(list(trial.programs.values()))
+        return replace(self.data.setup_for(list(trial.programs.values())), kept=trial.asked_drops)
 
     def transformer(self, trial: Trial, spec: InputSpec | None = None) -> ProgramTransformer:
         """An unfitted transformer that replays a trial."""

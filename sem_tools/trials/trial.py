@@ -1,12 +1,15 @@
 """A trial: an ordered list of steps, and how they fared together."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
 from typing import Any, Literal
 
 from pydantic import BaseModel
 
+from sem_tools.errors import ProgramError
 from sem_tools.evaluation.diagnostics import Diagnostics
 from sem_tools.evaluation.intervals import Score
+from sem_tools.evaluation.restating import model_warning
 from sem_tools.notebook import card
 from sem_tools.operators import Step
 from sem_tools.programs.program import Program
@@ -54,6 +57,8 @@ class Trial(BaseModel, extra="forbid"):
     error: str | None = None
     features: dict[str, str] = {}
     dropped: list[str] = []
+    asked_drops: list[str] = []
+    """Input columns that an author would drop. They stay, unless a verdict proves that dropping helps."""
     params: dict[str, Any] = {}
     measures: dict[str, float] = {}
     """What can be measured with no model, such as accuracy on masked cells."""
@@ -83,6 +88,11 @@ class Trial(BaseModel, extra="forbid"):
         """For each feature, the score lost on validation rows when it is shuffled."""
         return self.diagnostics.permutation_importance if self.diagnostics else {}
 
+    def remarks(self) -> list[str]:
+        """What its author and its user should know of its features."""
+        models = self.diagnostics.models if self.diagnostics else []
+        return [model_warning(name) for name in models if name in self.features]
+
     def gain(self, baseline: "Trial") -> float:
         """The gain on the folds that this trial ran; with no target, its own best measure."""
         if self.score and baseline.score:
@@ -111,3 +121,15 @@ class Trial(BaseModel, extra="forbid"):
         ]
         sources = {step.name: step.program.source for step in self.steps}
         return card(f"Trial {self.id}: {self.status}", lines, features, sources)
+
+
+@contextmanager
+def on_unseen_rows(trial: Trial) -> Iterator[None]:
+    """A program's own error could quote a sealed row."""
+    try:
+        yield
+    except ProgramError as error:
+        raise ProgramError(
+            f"Trial {trial.id} failed on rows that its author has not seen: {error.without_data}. "
+            "Make it cope with unseen values and gaps, then submit it again."
+        ) from None

@@ -8,6 +8,7 @@ from sem_tools.errors import ProgramError
 from sem_tools.evaluation.diagnostics import diagnose
 from sem_tools.evaluation.folds import FoldData
 from sem_tools.evaluation.pruning import Candidate, Pruner, race
+from sem_tools.evaluation.restating import models_among
 from sem_tools.parallel import parallel_map
 from sem_tools.programs.runner import needs_sandbox
 from sem_tools.progress import Progress
@@ -54,6 +55,8 @@ def _scored(study: StudyState, draft: Trial, candidate: Candidate, explain: bool
         if explain and results[0].model is not None:
             found = outcome["diagnostics"] = diagnose(study.evaluator, results)
             found.worst_slices = study.disclosure.values(found.worst_slices, [])
+            steps = [step for step in draft.steps if step.operator.returns == "columns"]
+            found.models = models_among(study.evaluator, steps, results[0])
     except ProgramError as error:
         return failed(study, draft, error)
     status, seconds = (
@@ -86,6 +89,7 @@ def _what_it_does(study: StudyState, draft: Trial, data: FoldData) -> dict[str, 
     return {
         "features": data.reasons,
         "dropped": [name for name in study.data.X if name not in data.train],
+        "asked_drops": list(data.asked_drops),
         "params": data.params,
         "measures": measures,
         "preview": preview,

@@ -12,35 +12,43 @@ from sem_sandbox import LimitExceeded, OutOfMemory, SandboxCrash, SandboxTimeout
 from sem_tools.digests import digest
 from sem_tools.errors import InputError, ProgramError
 from sem_tools.evaluation.evaluator import Evaluator
-from sem_tools.evaluation.folds import FoldStep
+from sem_tools.evaluation.folds import FoldStep, Without
 from sem_tools.evaluation.intervals import Gain, Score
+from sem_tools.evaluation.selection import Selector
 from sem_tools.evaluation.shifted import blocks_for, shifted_scores
 from sem_tools.evaluation.shifts import Shift
-from sem_tools.features.control import control_score
 from sem_tools.notebook import card
 from sem_tools.parallel import parallel_map
 from sem_tools.progress import Progress
 from sem_tools.tables.columns import listed
 from sem_tools.tables.splits import Fold
 from sem_tools.trials.state import StudyState
-from sem_tools.trials.trial import Trial
+from sem_tools.trials.trial import BUILT_IN, Trial
 from sem_tools.wording import plain, signed
 
 ERROR_BUDGET = 0.025
 MIN_JUDGED_ROWS = 10
-OUTER_FOLDS = 5
-OUTER_SEED = 20270102
 # Each row also trains the other folds' models, which can double the variance of their mean.
 OUTER_WIDENING = 2**0.5
-EXPLAINED_SHARE = 2 / 3
 
 Search = Callable[[np.ndarray], list[FoldStep]]
 
 
-class Control(BaseModel):
-    score: float
-    gain: float
-    explains_gain: bool
+class DropResult(BaseModel):
+    """Dropping the input columns that an author asked to, beside keeping them."""
+
+    columns: list[str]
+    gain: Gain
+
+    @property
+    def helps(self) -> bool:
+        return self.gain.low > 0
+
+    def sentence(self) -> str:
+        outcome = (
+            "which is proven, so they go" if self.helps else "which proves no gain, so they stay"
+        )
+        return f"Also dropping {listed(self.columns)} gains {self.gain}, {outcome}."
 
 
 class ShiftResult(Shift):
@@ -94,7 +102,6 @@ class Verdict(BaseModel):
     error_removed: float | None
     constant: float
     beats_constant: bool
-    additive_control: Control | None
     judged_by: Literal["sealed_rows", "outer_folds"]
     judged_rows: int
     look: int | None
@@ -102,6 +109,11 @@ class Verdict(BaseModel):
     holds_for: str | None = None
     """The rows that the main figures stand for. Verdicts stored by 0.2.0 do not say."""
     shifts: list[ShiftResult] = []
+    left_out: list[str] = []
+    """Features that earned nothing on the training rows. The figures are without them."""
+    drop: DropResult | None = None
+    additive_control: dict[str, float | bool] | None = None
+    """Only verdicts stored by 0.2.0 have it."""
 
     def given(self, never_new: Sequence[str]) -> "Verdict":
         """The verdict, for a user who will never meet new values in these columns."""
@@ -130,16 +142,13 @@ class Verdict(BaseModel):
             if self.holds_for:
                 lines.append(f"That figure is for {self.holds_for}.")
             lines += [shift.sentence(self.metric) for shift in self.shifts]
+            if self.left_out:
+                lines.append(f"Left out, for adding nothing: {listed(self.left_out)}.")
+            lines += [self.drop.sentence()] if self.drop else []
             if gain.low > 0 and not self.beats_constant:
                 lines.append(f"It is not clearly better than a constant ({plain(self.constant)}).")
             if self.look > 1:
                 lines.append(f"This is look {self.look} at this table, so the interval is wider.")
-        if control := self.additive_control:
-            lines.append(
-                f"One additive score in place of all columns gains {signed(control.gain)}."
-            )
-            if control.explains_gain:
-                lines[-1] += " So a simpler model gets most of this gain too."
         return lines
 
     def _headline(self) -> str:
@@ -154,8 +163,10 @@ class Verdict(BaseModel):
             )
         if self.verdict == "worse":
             return "Worse: the candidate does harm, so the export leaves the input as it is."
-        if self.gain.value < 0:
-            return "No clear gain: the best candidate scored a loss, so its features are left out."
+        if self.gain.value <= 0:
+            return (
+                "No clear gain: the best candidate scored no better, so its features are left out."
+            )
         return "No clear gain: the best candidate is unproven."
 
     def _repr_html_(self) -> str:
@@ -182,26 +193,55 @@ def judge(
         progress.say(
             "Repeating the search in outer folds" if repeat else "Judging on held-out rows"
         )
+        left_out = _idle_features(study, trial, progress)
+        judged: list[FoldStep] = [*steps, Without(tuple(left_out))] if left_out else [*steps]
         evaluator = _held_out(study)
         folds = range(len(evaluator.folds))
         with _on_sealed_rows(trial):
-            chains = parallel_map(lambda f: repeat(f.train) if repeat else steps, evaluator.folds)
-            tasks = [*zip(chains, folds, strict=True), *(([], fold) for fold in folds)]
-            scores = parallel_map(lambda task: evaluator.run(*task).score, tasks)
+            chains = parallel_map(lambda f: repeat(f.train) if repeat else judged, evaluator.folds)
+            rivals: list[list[list[FoldStep]]] = [chains, [[]] * len(folds)]
+            if trial.asked_drops:
+                rivals.append([[*chain, Without(tuple(trial.asked_drops))] for chain in chains])
+            tasks = [task for rival in rivals for task in zip(rival, folds, strict=True)]
+            scores = iter(parallel_map(lambda task: evaluator.run(*task).score, tasks))
             shifts = [
                 _under(study, shift, evaluator, chains, progress)
                 for shift in (study.shifts() if steps else ())
             ]
-        result, baseline = Score.joined(scores[: len(folds)]), Score.joined(scores[len(folds) :])
+        result, baseline, *dropped = (Score.joined([next(scores) for _ in folds]) for _ in rivals)
         constant = Score.joined([evaluator.constant(fold) for fold in folds])
-        control = control_score(evaluator) if study.search(progress) else None
-        facts = {"holds_for": _holds_for(study), "shifts": shifts}
+        facts = {"holds_for": _holds_for(study), "shifts": shifts, "left_out": left_out}
 
         def decide(look: int | None) -> Verdict:
-            verdict = _decide(evaluator, look, result, baseline, constant, control)
-            return verdict.model_copy(update=facts).given(study.problem.never_new)
+            verdict = _decide(evaluator, look, result, baseline, constant).model_copy(update=facts)
+            for score in dropped:
+                gain = score.gain_over(result, alpha_of_look(look or 1))
+                verdict.drop = DropResult(columns=trial.asked_drops, gain=gain)
+            return verdict.given(study.problem.never_new)
 
         return _record(study, trial, decide)
+
+
+def _idle_features(study: StudyState, trial: Trial, progress: Progress) -> list[str]:
+    """Among the features that have to earn their place, those that do not, on the training rows."""
+    if not trial.features or not study.search(progress):
+        return []
+    evaluator, steps, optional = study.screener, trial.steps, list[str]()
+    for length, step in enumerate(steps, start=1):
+        was, now = (study.evaluator.transformer.after(steps[:n], 0) for n in (length - 1, length))
+        if not step.operator.required:
+            optional += [name for name in now.reasons if name not in was.train]
+    importance = trial.permutation_importance
+    optional = sorted(set(optional) & set(trial.features), key=lambda n: (-importance.get(n, 0), n))
+    if len(optional) < 2 or not (
+        used := [name for name in optional if importance.get(name, 1) > 0]
+    ):
+        return []
+    if trial.author != BUILT_IN:  # Which has tried leaving out each of its features.
+        folds = range(len(evaluator.folds))
+        parts = parallel_map(lambda fold: evaluator.transformer.after(steps, fold), folds)
+        used = Selector(evaluator, dict(enumerate(parts)), optional, progress).earning(used)
+    return [name for name in optional if name not in used]
 
 
 @contextmanager
@@ -262,7 +302,8 @@ def stored_verdict(study: StudyState, trial: Trial) -> Verdict | None:
 
 def _look_key(study: StudyState, trial: Trial) -> str:
     # A field that came after 0.2.0 counts only when set, so that earlier verdicts are found.
-    unset = {name for name in ("together", "has_copies", "cv") if not getattr(study.problem, name)}
+    later = ("together", "has_copies", "cv", "max_rows")
+    unset = {name for name in later if not getattr(study.problem, name)}
     idle = {"description", "column_notes", "seed", "folds", "never_new", *unset}
     programs = [step.program.digest for step in trial.steps]
     attached = {
@@ -277,8 +318,8 @@ def _look_key(study: StudyState, trial: Trial) -> str:
 def _held_out(study: StudyState) -> Evaluator:
     data = study.data
     if study.problem.judged_by == "outer_folds":
-        folds = data.splitter.folds(study.training_rows, OUTER_FOLDS, OUTER_SEED)
-        return study.evaluator.on(folds)
+        own, model = study.evaluator, data.goal.model
+        return own if own.model is model else own.on(own.folds, model=model)
     known = study.seals.opened()
     known[study.training_rows] = True
     rows = np.flatnonzero(study.sealed & data.usable & ~np.isin(data.copies, data.copies[known]))
@@ -287,8 +328,9 @@ def _held_out(study: StudyState) -> Evaluator:
             f"Only {len(rows)} sealed rows of this table were never shown to an author, "
             "which is too few for a verdict; fresh rows are needed."
         )
-    folds = [Fold(study.training_rows, rows)]
-    return study.evaluator.on(folds, blocks_for(data, study.shifts(), folds, data.splitter))
+    folds = [Fold(study.capped(study.training_rows), study.capped(rows))]
+    blocks = blocks_for(data, study.shifts(), folds, data.splitter)
+    return study.evaluator.on(folds, blocks, data.goal.model)
 
 
 def _record(study: StudyState, trial: Trial, decide: Callable[[int | None], Verdict]) -> Verdict:
@@ -315,7 +357,6 @@ def _decide(
     result: Score,
     baseline: Score,
     constant: Score,
-    control: Score | None,
 ) -> Verdict:
     metric, judged_by = evaluator.data.goal.metric, evaluator.data.problem.judged_by
     alpha = alpha_of_look(look or 1)
@@ -332,13 +373,6 @@ def _decide(
         error_removed=metric.error_removed(gain.value, baseline.value),
         constant=metric.shown(constant.value),
         beats_constant=beats_constant,
-        additive_control=None
-        if control is None
-        else Control(
-            score=metric.shown(control.value),
-            gain=control.value - baseline.value,
-            explains_gain=0 < EXPLAINED_SHARE * gain.value <= control.value - baseline.value,
-        ),
         judged_by=judged_by,
         judged_rows=sum(len(fold.valid) for fold in evaluator.folds),
         look=look,

@@ -23,7 +23,8 @@ from support import QUICK, feature
 
 import sem_tools
 from sem_tools import InputError, ProgramError, default_model
-from sem_tools.evaluation.encoding import TreeEncoder
+from sem_tools.blend.estimators import BlendClassifier, BlendRegressor
+from sem_tools.evaluation.encoding import TableEncoder, TreeEncoder
 from sem_tools.export import render_module
 from sem_tools.operators import OPERATORS
 from sem_tools.programs.chain import InputSpec
@@ -72,6 +73,9 @@ SEARCH = {
     "check_requires_y_none": WORDING,
     "check_dtype_object": WORDING,
 }
+WEIGHTS = {
+    "check_sample_weight_equivalence_on_dense_data": "Copies of a row fall into different folds."
+}
 FAST = {**QUICK, "min_child_samples": 3}
 # Each estimator, and the checks that it fails with the reason for each.
 CHECKED = [
@@ -88,14 +92,10 @@ CHECKED = [
     (sem_tools.sem_choose(estimator=LogisticRegression(), program=""), EAGER),
     (sem_tools.sem_choose(estimator=Ridge(), program="RANGES = {'alpha': [0.01]}"), SEARCH),
     (TreeEncoder(), {}),
-    (
-        default_model("regression", **FAST),
-        {
-            **PIPELINE,
-            "check_regressor_data_not_an_array": "LightGBM takes y as a list, array or series only.",
-            "check_supervised_y_2d": "LightGBM takes a column of labels with a warning of its own.",
-        },
-    ),
+    (TableEncoder(), {}),
+    (BlendRegressor(n_estimators=20), WEIGHTS),
+    (BlendClassifier(n_estimators=20), WEIGHTS),
+    (default_model("regression", **FAST), PIPELINE),
     (default_model("binary", **FAST), PIPELINE),
 ]
 

@@ -19,6 +19,7 @@ from support import PRODUCT, QUICK, churn, feature, imported, study_of
 from sem_tools import InputError, Result, SideTable, blocks, default_model
 from sem_tools.export.module import render_module
 from sem_tools.export.renaming import renamed
+from sem_tools.operators import Select
 from sem_tools.programs import recipes, templates
 from sem_tools.programs.chain import InputSpec
 from sem_tools.programs.expressions import formula
@@ -60,7 +61,11 @@ def test_the_export_reproduces_the_studys_scores(result, tmp_path):
     y = X.pop("y")
     folds = [(fold.train, fold.valid) for fold in study.evaluator.folds]
     held_out = [(study.training_rows, np.flatnonzero(study.sealed))]
-    scores = cross_val_score(pipeline, X, y, cv=folds + held_out, scoring="roc_auc")
+    whole = make_pipeline(study.transformer(result.trial), pipeline[-1])  # With its idle feature.
+    scores = [
+        *cross_val_score(whole, X, y, cv=folds, scoring="roc_auc"),
+        *cross_val_score(pipeline, X, y, cv=held_out, scoring="roc_auc"),
+    ]
     assert scores == pytest.approx([*result.trial.score.folds, result.evidence.result], abs=1e-12)
     assert cross_val_predict(pipeline, X, y, cv=2, method="predict_proba").shape == (1200, 2)
 
@@ -88,7 +93,7 @@ def test_the_export_runs_where_sem_tools_cannot_be_imported(result, tmp_path):
         "print(Features({'cities': pd.read_csv('c.csv')}).fit_transform(X, X.y).shape)"
     )
     ran = subprocess.run([sys.executable, "-c", script], cwd=folder, capture_output=True, text=True)
-    assert ran.stdout.strip() == "(1200, 9)", ran.stderr
+    assert ran.stdout.strip() == f"(1200, {6 + len(result.exported.features)})", ran.stderr
 
 
 def test_result_and_report_carry_the_verdict(result, tmp_path):
@@ -120,7 +125,7 @@ def test_nothing_is_overwritten(result, tmp_path):
 
 
 def test_after_worse_the_input_is_left_as_it_is(workspace, confined, tmp_path):
-    result = result_of(study_of(workspace, churn()), feature("df['c']") + "DROP = ['a', 'b']")
+    result = result_of(study_of(workspace, churn(), Select()), "KEEP = ['c']")
     X = churn()
     y = X.pop("y")
     assert (result.verdict, result.study.candidate()) == ("worse", result.trial)

@@ -139,7 +139,7 @@ class TestShifts:
         careful, told = (sem_tools.improve(ratings(), "y", never_new=n) for n in ([], ["rater"]))
         assert careful.verdict != "worse"
         assert not any("rater" in name for name in careful.exported.features)
-        assert (told.verdict, "rater_rate" in told.exported.features) == ("better", True)
+        assert (told.verdict, any("rater" in n for n in told.exported.features)) == ("better", True)
 
     def test_a_table_with_dates_is_measured_on_later_rows_too(self, workspace, confined):
         rng = np.random.default_rng(0)

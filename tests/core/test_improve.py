@@ -11,10 +11,9 @@ from sklearn.preprocessing import StandardScaler
 from support import churn, study_of
 
 import sem_tools
-from sem_tools import InputError, Problem, Workspace
+from sem_tools import InputError, Workspace
 from sem_tools.features.groups import hidden_entity, propose_groups
 from sem_tools.features.values import Values
-from sem_tools.operators import GenFeatures
 from sem_tools.programs.recipes import program_for
 from sem_tools.programs.runner import Runner, StepProxy
 from sem_tools.programs.runtime import FitContext
@@ -26,7 +25,6 @@ def test_a_planted_product_is_found_and_proven():
     untouched = frame.copy()
     result = sem_tools.improve(frame, target="y", seed=0)
     assert (result.verdict, result.evidence.judged_rows) == ("better", 1500)
-    assert not result.evidence.additive_control.explains_gain
     X, y = frame.drop(columns="y"), frame["y"]
     with pytest.raises(NotFittedError):
         result.transformer.transform(X)
@@ -147,16 +145,13 @@ def test_an_awkward_table_goes_through():
     assert list(out.index) == [7] * 300
 
 
-def test_the_target_rises_from_band_to_band_on_a_small_noisy_table(workspace):
+def test_a_sum_of_columns_is_left_to_the_model():
     rng = np.random.default_rng(1)
     X = pd.DataFrame(rng.normal(size=(400, 6))).add_prefix("x")
     y = pd.Series(X.sum(axis=1) + rng.logistic(size=400) * 2 > 0, name="y")
-    problem = Problem(table=workspace.load(X.join(y)).id, target="y", judged_by="outer_folds")
-    study = workspace.define(problem)
-    trial = study.write(None, study.add(GenFeatures()))
-    out = study.transformer(trial).fit_transform(X, y)
-    assert list(out) == ["additive_score"]
-    assert y.groupby(out["additive_score"]).mean().is_monotonic_increasing
+    result = sem_tools.improve(X.join(y), "y")
+    assert result.verdict == "no_clear_gain"
+    assert list(result.transformer.fit_transform(X, y)) == list(X)
 
 
 def test_a_customer_with_several_rows_is_recognised_without_an_id():

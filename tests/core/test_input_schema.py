@@ -260,7 +260,7 @@ def test_untouched_columns_come_out_as_they_went_in():
 
 def test_kept_inputs_are_not_dropped_but_an_excluded_one_stays_hidden(data):
     program = recipes.program_for([FEATURES[0], t.Drop(columns=("income",))])
-    setup = replace(data.setup_for([program]), hidden=["phone"], keep_inputs=True)
+    setup = replace(data.setup_for([program]), hidden=["phone"], kept=["income"])
     out = ProgramTransformer([program], setup).fit_transform(data.X, Y)
     assert list(out) == [*data.X.columns.drop("phone"), "income_times_rate"]
 

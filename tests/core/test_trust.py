@@ -12,6 +12,7 @@ from support import PRODUCT, churn, feature, study_of
 
 from sem_sandbox import SandboxUnavailable
 from sem_tools import AuthorError, InputError, Problem, ProgramError, SideTable, Workspace
+from sem_tools.operators import Select
 from sem_tools.programs.expressions import formula
 from sem_tools.programs.program import Program
 from sem_tools.programs.recipes import program_for
@@ -150,9 +151,7 @@ class TestSeal:
     def test_beating_a_bad_baseline_is_not_enough(self, workspace):
         frame = churn().assign(y=np.random.default_rng(1).normal(size=1200))
         study = study_of(workspace, frame, estimator="DecisionTreeRegressor", estimator_params={})
-        verdict = judge(
-            study, study.tell([feature("df['a'] * 0") + "DROP = ['a', 'b', 'c', 'd', 'id']"])[0]
-        )
+        verdict = judge(study, study.tell(["KEEP = ['city']"], Select())[0])
         assert verdict.gain.low > 0
         assert verdict.verdict == "no_clear_gain"
 

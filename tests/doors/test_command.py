@@ -18,7 +18,7 @@ def run(tmp_path, monkeypatch, capsys):
     return run
 
 
-def test_improve_shows_progress_and_writes_three_files(run, tmp_path):
+def test_improve_shows_progress_and_writes_its_files(run, tmp_path):
     code, out, err = run("improve", "churn.csv", "--target", "Y", "--exclude", "id")
     assert (code, out.partition(":")[0]) == (0, "Better")
     assert "Scoring the baseline" in err
@@ -28,6 +28,8 @@ def test_improve_shows_progress_and_writes_three_files(run, tmp_path):
     assert json.loads(out)["look"] == 1
     assert sorted(p.name for p in (tmp_path / "sem-tools-out").iterdir()) == [
         "features.py",
+        "model.py",
+        "pipeline.pkl",
         "report.html",
         "result.json",
     ]

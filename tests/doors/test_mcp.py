@@ -69,7 +69,7 @@ async def test_an_agent_goes_from_file_to_export_over_stdio_and_docker(folder):
         brief = (await finished(client, "sem_gen_features", study=study, instruction="Churn!"))[
             "brief"
         ]
-        for needed in ("Churn!", "LightGBM", '"Oslo"', "Additive control", "To beat", "can detect"):
+        for needed in ("Churn!", "LightGBM", '"Oslo"', "To beat", "can detect"):
             assert needed in brief
         programs = [PRODUCT, feature("df['a'] - df['a'].mean()")]
         good, bad = (await finished(client, "submit_programs", study=study, programs=programs))[

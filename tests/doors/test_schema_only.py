@@ -116,7 +116,8 @@ async def test_no_tool_shows_a_cell(tmp_path, confined, caplog):
         assert trial["status"] in ("scored", "pruned")
         assert "brief" in await call("optimize", study=study)
         assert "verdict" in await call("get_verdict", study=study)
-        assert len((await call("export", study=study, folder=str(tmp_path / "out")))["files"]) == 3
+        files = (await call("export", study=study, folder=str(tmp_path / "out")))["files"]
+        assert len(files) == 4 and not any(name.endswith(".pkl") for name in files)
         assert "brief" in await call("sem_choose", study=study)
         assert "verdict" in await call("improve", study=study)
         assert "brief" in await call("eureka", study=study, rounds=1)
@@ -198,7 +199,10 @@ def test_a_refused_target_keeps_its_labels(labels):
 @pytest.mark.anyio
 async def test_features_about_a_class_do_not_name_it(tmp_path):
     frame = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 6))).add_prefix("x")
-    frame["y"] = pd.qcut(frame.sum(axis=1), 3, ["zqxlow", "zqxmid", "zqxhigh"]).astype("str")
+    words = np.random.default_rng(0).choice([f"zqx{n}" for n in range(40)], (300, 5))
+    frame["tags"] = ["|".join(row) for row in words]
+    points = [sum(int(word[3:]) for word in set(row)) for row in words]
+    frame["y"] = pd.qcut(points, 3, ["zqxlow", "zqxmid", "zqxhigh"]).astype("str")
     frame.to_parquet(tmp_path / "t.parquet")
     async with Client(create_server(Workspace(schema_only=True))) as client:
         call = Agent(client)
@@ -207,7 +211,8 @@ async def test_features_about_a_class_do_not_name_it(tmp_path):
         study = (await call("define_problem", table=table, **settings))["study"]
         assert "To beat" in (await call("sem_gen_features", study=study))["brief"]
         (trial,) = (await call("sem_gen_features", study=study, author="builtin"))["trials"]
-        assert "additive_1_score" in trial["permutation_importance"] and trial["gain"] > 0
+        assert {"tags_1_tag_score", "tags_2_tag_score"} & set(trial["permutation_importance"])
+        assert trial["gain"] > 0
         await call("apply", study=study)
     assert leaks(call.heard) == []
 

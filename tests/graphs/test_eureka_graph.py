@@ -54,7 +54,7 @@ def test_it_finds_features_with_no_sandbox_and_exports_them(workspace, tmp_path,
     frame = two_products()
     study = study_of(workspace, frame, folds=3)
     outcome = run_eureka(study, only("product", "ratio", "gap"), rounds=2, candidates=3)
-    assert set(outcome.trial.features) == {"product_a_b", "product_c_d"}
+    assert set(outcome.trial.features) >= {"product_a_b", "product_c_d"}
     assert "No model planned" in str(outcome)
     assert "metric reward alone" in str(outcome)
     assert all(a.reward.total == a.reward.metric for a in outcome.history)

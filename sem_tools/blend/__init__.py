@@ -1,0 +1,1 @@
+"""The default model. Exports carry its source, so it imports only what they can."""

@@ -1,0 +1,59 @@
+"""Dates and times of day that a table holds in parts."""
+
+import numpy as np
+import pandas as pd
+
+from sem_tools.blocks.arithmetic import number
+from sem_tools.blocks.lookups import as_text
+
+MONTH_NAMES = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+CLOCK_TEXT = r"(?i)^\s*(\d{1,2}):(\d\d)(?::\d\d)?\s*(?:([ap])\.?m\.?)?\s*$"
+LEAP_YEAR = 2000
+
+
+def clock_minutes(column: pd.Series) -> pd.Series:
+    """Minutes since midnight, from 1435, "14:35" or "2:35 pm". What is no such time is missing."""
+    hours, minutes = divmod(_numbers(column), 100)
+    if not pd.api.types.is_numeric_dtype(column):
+        codes, texts = pd.factorize(as_text(column), use_na_sentinel=False)
+        parts = pd.Series(texts).str.extract(CLOCK_TEXT).iloc[codes].set_axis(column.index)
+        typed = number(parts[0]) % 12 + 12 * parts[2].isin(["p", "P"])
+        hours = hours.fillna(number(parts[0]).mask(parts[2].notna(), typed))
+        minutes = minutes.fillna(number(parts[1]))
+    return (60 * hours + minutes).where(hours.between(0, 24) & (minutes < 60))
+
+
+def month_number(column: pd.Series) -> pd.Series:
+    """From 1 to 12, for a number or an English name such as "Mar" or "march"."""
+    codes, distinct = pd.factorize(column, use_na_sentinel=False)
+    names = as_text(pd.Series(distinct)).str.strip().str.lower().str.slice(0, 3)
+    months = number(pd.Series(distinct)).to_numpy()
+    months = np.where(np.isnan(months), pd.Index(MONTH_NAMES).get_indexer(names) + 1, months)
+    return pd.Series(np.where(np.isin(months, range(1, 13)), months, np.nan)[codes], column.index)
+
+
+def date_from_parts(
+    month: pd.Series, year: pd.Series | None = None, day: pd.Series | None = None
+) -> pd.Series:
+    """A date, missing where the parts make none. With no year it is in 2000, with no day the 1st."""
+    years = LEAP_YEAR if year is None else _numbers(year).where(lambda y: y.between(1000, 9999))
+    months = ((years - 1970) * 12 + month_number(month) - 1).to_numpy()
+    days = np.zeros(len(month)) if day is None else _numbers(day).to_numpy() - 1
+    known = np.isfinite(months) & (np.abs(days) < 31)
+    first = np.where(known, months, 0).astype(np.int64).astype("datetime64[M]")
+    dates = first.astype("datetime64[D]") + np.where(known, days, 0).astype(np.int64)
+    known &= dates.astype("datetime64[M]") == first
+    return pd.Series(dates.astype("datetime64[us]"), month.index).where(known)
+
+
+def at_time(dates: pd.Series, minutes: pd.Series) -> pd.Series:
+    """Each date at this many minutes past its midnight; where those are missing, at noon."""
+    seconds = (60 * minutes.fillna(720)).to_numpy().astype("timedelta64[s]")
+    return pd.to_datetime(dates, cache=False).dt.normalize() + seconds
+
+
+def _numbers(column: pd.Series) -> pd.Series:
+    if pd.api.types.is_numeric_dtype(column):
+        return number(column)
+    codes, distinct = pd.factorize(column, use_na_sentinel=False)
+    return pd.Series(number(pd.Series(distinct)).to_numpy()[codes], column.index)

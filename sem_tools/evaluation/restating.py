@@ -1,0 +1,57 @@
+"""Finds the features that are really models: they follow the target, and read most other columns."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from sem_tools.errors import ProgramError
+from sem_tools.evaluation.evaluator import Evaluator, FoldResult
+from sem_tools.evaluation.folds import FoldData, FoldStep, FoldTransformer
+from sem_tools.tables.splits import Fold
+
+MIN_CORRELATION = 0.6
+MIN_COLUMNS, MAX_COLUMNS = 4, 60
+FITTED_ROWS, PROBED_ROWS = 2000, 40
+
+
+def models_among(evaluator: Evaluator, steps: Sequence[FoldStep], result: FoldResult) -> list[str]:
+    """`result` is the first fold's. Each input column is changed in turn, to see who reads it."""
+    data, fold = evaluator.data, evaluator.folds[0]
+    names = [name for name in data.X if name not in data.setup.hidden][:MAX_COLUMNS]
+    made = result.part.valid[[name for name in result.part.reasons if name not in data.X]]
+    predicted = pd.DataFrame(result.prediction.values).rank()
+    suspects = [
+        name
+        for name, ranks in made.select_dtypes("number").rank().items()
+        if ranks.nunique() > 2
+        if predicted.loc[:, predicted.nunique() > 1].corrwith(ranks).abs().max() > MIN_CORRELATION
+    ]
+    if not suspects or len(names) < MIN_COLUMNS:
+        return []
+    train = fold.train[:: -(-len(fold.train) // FITTED_ROWS)]
+    rows = np.random.default_rng(0).choice(train, (2, PROBED_ROWS))
+    usual, others = (data.X.iloc[some].reset_index(drop=True) for some in rows)
+    probes = pd.concat([usual, *(usual.assign(**{n: others[n]}) for n in names)], ignore_index=True)
+    # As the second fold, since the first is also checked for consistency.
+    folds = FoldTransformer(data, [Fold(train, train)] * 2, evaluator.transformer.runner)
+    part = FoldData(data.X.iloc[train].reset_index(drop=True), probes)
+    try:
+        for step in steps:
+            part = step.run(folds, part, 1)
+    except ProgramError:  # It may refuse rows that cannot be.
+        return []
+
+    def columns_read(feature: str) -> int:
+        first, *changed = np.split(
+            part.valid[feature].to_numpy(float, na_value=np.nan), len(names) + 1
+        )
+        return sum(not np.allclose(first, each, rtol=1e-6, equal_nan=True) for each in changed)
+
+    return [
+        name for name in suspects if columns_read(name) >= max(MIN_COLUMNS, len(names) // 2 + 1)
+    ]
+
+
+def model_warning(name: str) -> str:
+    return f"{name!r} is a model of most other columns, not new information."
