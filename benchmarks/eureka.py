@@ -15,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from builtin_author import error, read_task
+from builtin_author import outside_error, read_task
 from scipy import stats
 from sklearn.model_selection import train_test_split
 
@@ -74,7 +74,7 @@ def measure(frame, target, seed, variants):
     """
     X, y = frame.drop(columns=target), frame[target]
     train, test, *labels = train_test_split(X, y, test_size=0.25, random_state=seed, stratify=y)
-    row = {"no-factory": 1 - error(train, test, *labels, False)}
+    row = {"no-factory": 1 - outside_error(train, test, *labels, "binary")}
     with tempfile.TemporaryDirectory() as folder:
         study = study_of(train.join(labels[0]), target, folder, seed)
         for name in variants:
@@ -87,7 +87,9 @@ def measure(frame, target, seed, variants):
             (path := Path(folder, f"{name}.py")).write_text(module_source(study, outcome.trial, []))
             features = runpy.run_path(path)["Features"]()
             frames = features.fit_transform(train, labels[0]), features.transform(test)
-            row[name] = 1 - error(*frames, *labels, False) if outcome.kept else row["no-factory"]
+            row[name] = (
+                1 - outside_error(*frames, *labels, "binary") if outcome.kept else row["no-factory"]
+            )
     return row
 
 

@@ -15,7 +15,7 @@ import time
 from pathlib import Path
 
 import numpy as np
-from builtin_author import error, read_task, split
+from builtin_author import outside_error, read_task, split
 from joblib import cpu_count
 from sklearn.model_selection import cross_validate
 from sklearn.pipeline import make_pipeline
@@ -74,8 +74,7 @@ def compare(data, table, folder):
     study = workspace.define(sem_tools.Problem(table=loaded.id, target=task["target"]))
     name = study.add(GenFeatures(k=search["k"]))
     transformers = [exported(study, name, program, folder) for program in programs]
-    regression = task["task"] == "regression"
-    plain = error(train, test, *labels, regression)
+    plain = outside_error(train, test, *labels, task["task"])
     for method, work in {
         "sem-tools": lambda: raced(study, name, programs),
         "cross_validate": lambda: cross_validated(study, transformers),
@@ -84,7 +83,7 @@ def compare(data, table, folder):
         winner = work()
         seconds, features = time.perf_counter() - started, transformers[winner]
         frames = features.fit_transform(train, labels[0]), features.transform(test)
-        removed = 1 - error(*frames, *labels, regression) / plain
+        removed = 1 - outside_error(*frames, *labels, task["task"]) / plain
         print(
             f"{table}, {method}: {seconds:.1f} s; candidate {winner} wins, and removes {removed:.1%}"
         )

@@ -24,6 +24,7 @@ from .operators import Step as Step
 from .optimizing import optimize as optimize
 from .plugins import register as register
 from .problem import Problem as Problem
+from .problem import Question as Question
 from .problem import SideTable as SideTable
 from .programs.program import Program as Program
 from .progress import Progress as Progress

@@ -14,7 +14,7 @@ from sem_tools.evaluation.folds import FoldStep, NewColumns
 from sem_tools.export.result import Result
 from sem_tools.features.families import SMALL_TABLE_ROWS
 from sem_tools.operators import AggFeatures, GenFeatures, Operator
-from sem_tools.problem import Problem, Task
+from sem_tools.problem import Problem, Question, Task
 from sem_tools.progress import Progress
 from sem_tools.study.study import Study
 from sem_tools.tables.columns import kind_of
@@ -24,6 +24,7 @@ from sem_tools.workspace import Workspace
 
 OUTER_FOLDS_SECONDS, FULL_MODEL_SECONDS = 40, 12
 OUTER_FOLDS_ROWS, OUTER_FOLDS_CELLS = 1200, 20_000
+LINKED_FEATURES = 40
 SEARCH_SHARE = 0.45
 CELLS_PER_SECOND, TEXT_CELLS, LEAST_WIDTH, LEAST_ROWS = 12_000, 20, 10, 512
 
@@ -32,6 +33,9 @@ def improve(
     table: Any,
     target: Any,
     *,
+    database: Any = None,
+    horizon: Any = None,
+    corrections: Mapping[str, Mapping[str, Any]] | None = None,
     seed: int = 0,
     estimator: Any = "auto",
     metric: Any = None,
@@ -53,8 +57,14 @@ def improve(
 
     Parameters
     ----------
-    table : path, or pandas or polars frame
+    table : path, pandas or polars frame, or Question
     target : str
+    database : dict of frames, folder, SQLite or DuckDB file, or PostgreSQL URL, optional
+        Tables to build features from. Their keys, links and times are inferred.
+    horizon : Timedelta or str, optional
+        How long after its `time` a row's label is known, such as "30d".
+    corrections : dict, optional
+        To what is inferred, by table: its `key`, `links`, `time`, `known_at`, `exclude`, or `use` off.
     seed : int
     estimator, metric : str or scikit-learn object
         The downstream model and its score. The metric defaults to one that suits the task.
@@ -96,13 +106,21 @@ def improve(
         isinstance(time_budget, Real) and 0 < time_budget < math.inf
     ):
         raise InputError("`time_budget` must be a number of seconds above 0.")
-    loaded = workspace.load(table, read, save=False)
+    linked: dict[str, Any] = {}
+    given = table if isinstance(table, Question) else workspace.load(table, read, save=False)
+    if isinstance(given, Question) or not (database is horizon is corrections is None):
+        Progress(progress).say("Reading the tables")
+        when = {"target": str(target), "time": time, "horizon": horizon}
+        linked = workspace.link(
+            given, database, **when, corrections=corrections, read=read, save=False
+        )
+    loaded = workspace.table(linked["table"]) if isinstance(given, Question) else given
     rows, is_hurried = len(loaded.frame), (time_budget or math.inf) < OUTER_FOLDS_SECONDS
     # Outer folds make the most of few rows, and take six searches.
     is_small = rows < OUTER_FOLDS_ROWS or (
         rows < SMALL_TABLE_ROWS and loaded.frame.size <= OUTER_FOLDS_CELLS
     )
-    is_outer = is_small and not (is_hurried or time or side_tables or cv is not None)
+    is_outer = is_small and not (is_hurried or time or side_tables or linked or cv is not None)
     choices = {"estimator": estimator, "metric": metric, "cv": cv}
     objects = {k: v for k, v in choices.items() if not isinstance(v, str | None)}
     sides = {
@@ -125,6 +143,7 @@ def improve(
         judged_by="outer_folds" if is_outer else "sealed_rows",
         **{k: v for k, v in choices.items() if isinstance(v, str)},
     )
+    settings |= {**linked, "side_tables": {**linked.get("side_tables", {}), **sides}}
     problem = parse_arguments(Problem, settings)
     study = workspace.define(problem, **objects)
     return improve_study(workspace, study, Progress(progress), time_budget, started)
@@ -165,14 +184,17 @@ def improve_study(
             progress.say(f"Warning: {warning}")
         progress.say("Scoring the baseline")
         trial = study.trial(BASELINE)
-        for name, side in study.problem.side_tables.items():
-            if not side.on:
-                raise InputError(f"Side table {name!r} needs its keys in `on`.")
-            progress.say(f"Aggregating {name}")
-            richer = _add_if_better(study, AggFeatures(table=name, on=side.on), trial, searching)
+        if sides := study.data.problem.side_tables:
+            if not study.problem.links and (
+                loose := [n for n, side in sides.items() if not side.on]
+            ):
+                raise InputError(f"Side table {loose[0]!r} needs its keys in `on`.")
+            richer = _add_if_better(study, AggFeatures(k=LINKED_FEATURES), trial, searching)
             search = study.search(progress)
             trial = trial if richer is trial or (search and search.harmed(richer.steps)) else richer
-        trial = _add_if_better(study, operator, trial, searching)
+        room = LINKED_FEATURES - len(trial.features)
+        if room >= operator.k:
+            trial = _add_if_better(study, operator, trial, searching)
         result = study.judge(trial, progress, search_again)
     return replace(result, seconds=round(monotonic() - started, 1))
 

@@ -1,11 +1,18 @@
 """What a study is about. Everything but the table is optional."""
 
-from typing import Any, Literal
+import re
+from datetime import timedelta
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic.json_schema import SkipJsonSchema
+
+from sem_tools.errors import InputError
 
 Task = Literal["binary", "multiclass", "regression"]
 
+ROWS = "data"
+"""What the labelled rows are called among a database's tables."""
 
 NEVER_NEW = "Id or date columns in which prediction will meet no new entity, or no later date"
 
@@ -13,6 +20,11 @@ NEVER_NEW = "Id or date columns in which prediction will meet no new entity, or 
 def _summary_only(schema: dict[str, Any]) -> None:
     """The rest of a docstring would cost every agent tokens in the list of tools."""
     schema["description"] = schema["description"].partition("\n\n")[0]
+
+
+def _later_field(default: Any, **options: Any) -> Any:
+    """Left out of a dump while it is empty, so that stored studies and verdicts keep their keys."""
+    return Field(default, exclude_if=lambda value: not value, **options)
 
 
 class SideTable(BaseModel):
@@ -28,6 +40,12 @@ class SideTable(BaseModel):
         The column with the time at which a row appears; "" if all rows are always known.
     known_at : dict
         Columns that are known only later, each with the column that says when.
+    key : str, optional
+        The column that other tables link to.
+    links : dict
+        Columns of ids, each with the table that it links to, or else any name for what it names.
+    exclude : list of str
+        Columns that no program gets.
 
     Examples
     --------
@@ -45,6 +63,82 @@ class SideTable(BaseModel):
     known_at: dict[str, str] = Field(
         {}, description="Columns known only later, each with the column that says when"
     )
+    key: SkipJsonSchema[str | None] = _later_field(None)
+    links: SkipJsonSchema[dict[str, str]] = _later_field({})
+    exclude: SkipJsonSchema[list[str]] = _later_field([])
+    inherits: SkipJsonSchema[tuple[str, str, str, tuple[str, ...]] | None] = _later_field(None)
+    """Its link, the parent with its key, and the columns that it has taken from there."""
+
+
+class Correction(BaseModel):
+    """What is so of a database's table. The rest is inferred, and "" says that there is none."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    key: str | None = None
+    links: dict[str, str] = Field({}, description="Each column, with the table that it links to")
+    time: str | None = None
+    known_at: dict[str, str] | None = None
+    exclude: list[str] | None = None
+    use: bool = True
+
+
+class Question(BaseModel):
+    """Labelled rows, to be built from a database: one for each entity at each cut-off.
+
+    Parameters
+    ----------
+    entity : str
+        A table, or a column of ids.
+    period : str
+        The time between cut-offs, such as "28d".
+    label : str
+        A DuckDB query of one value. In it, a table of events has only the entity's own rows, from
+        the cut-off until the horizon.
+    active : str, optional
+        Only entities with an event this recent are asked about; by default, all with any so far.
+
+    Examples
+    --------
+    >>> lapses = Question(entity="customers", period="28d", label="SELECT count(*) = 0 FROM orders")
+    """
+
+    model_config = ConfigDict(extra="forbid", frozen=True, json_schema_extra=_summary_only)
+
+    entity: str = Field(description="A table or id column")
+    period: Annotated[str, BeforeValidator(str)] = Field(
+        description="Between cut-offs, such as 28d"
+    )
+    label: str = Field(
+        description="SQL on the entity's events within the horizon: SELECT count(*) = 0 FROM orders"
+    )
+    active: Annotated[str, BeforeValidator(str)] | None = Field(
+        None, description="Only entities seen this recently"
+    )
+
+
+def in_days(span: Any, name: str) -> float:
+    """From a Timedelta, or text such as "30d", "12 hours" or "2w"."""
+    import pandas as pd
+
+    try:
+        if not isinstance(span, timedelta | str) and not hasattr(span, "astype"):
+            raise ValueError
+        if isinstance(span, str):
+            if not re.search(r"[a-zA-Z:]", span) or re.search(
+                r"\d\s*[mM]$", span
+            ):  # Months, or minutes?
+                raise ValueError
+            span = re.sub(
+                r"(?<![a-z])(d|w|weeks?)$", lambda unit: unit[0][0].upper(), span.strip().lower()
+            )
+        if not (days := pd.Timedelta(span) / pd.Timedelta(days=1)) > 0:
+            raise ValueError
+    except (ValueError, TypeError, OverflowError):
+        raise InputError(
+            f'`{name}` must be a length of time, such as "30d", "12h" or "2w", not {span!r}.'
+        ) from None
+    return float(days)
 
 
 class Problem(BaseModel):
@@ -66,6 +160,10 @@ class Problem(BaseModel):
     focus : dict
         Only rows with these values are scored.
     side_tables : dict of SideTable
+    links : dict
+        As in a `SideTable`.
+    horizon : float, optional
+        How long after its time a row's label is known: days, or the clock's own unit.
     description : str
     column_notes : dict
         What the table and its columns mean, for briefs.
@@ -95,7 +193,11 @@ class Problem(BaseModel):
     side_tables: dict[str, SideTable] = {}
     description: str = ""
     column_notes: dict[str, str] = {}
-    max_rows: int | None = Field(None, ge=100)
+    links: dict[str, str] = _later_field({})
+    notes: list[str] = _later_field([])
+    """What was decided in reading a database."""
+    horizon: float | None = _later_field(None, gt=0, allow_inf_nan=False)
+    max_rows: int | None = _later_field(None, ge=100)
     """The most rows that any fit learns from or is scored on."""
     seed: int = Field(0, ge=0, lt=2**31)
     folds: int = Field(5, ge=2, le=20)
@@ -107,3 +209,23 @@ class Problem(BaseModel):
     """Found when a study is defined: columns that name an entity whose rows share their label."""
     has_copies: bool = False
     """Found when a study is defined: whether the table holds some rows more than once."""
+
+
+def describe_links(problem: Problem) -> list[str]:
+    """A line for the rows and one for each side table, with its key, links and time."""
+
+    def links(found: dict[str, str]) -> list[str]:
+        return [f"{column} -> {to}" for column, to in found.items()]
+
+    lines = [f"{ROWS}: {'; '.join(links(problem.links))}"] if problem.links else []
+    for name, side in problem.side_tables.items() if lines else ():
+        facts = [*([f"key {side.key}"] if side.key else []), *links(side.links)]
+        facts.append(f"known from {side.time}" if side.time else "taken as always known")
+        facts += [
+            f"{column} known from {when}"
+            for column, when in side.known_at.items()
+            if column != when
+        ]
+        facts += [f"without {', '.join(side.exclude)}"] if side.exclude else []
+        lines.append(f"{name}: {'; '.join(facts)}")
+    return lines

@@ -13,7 +13,7 @@ import platformdirs
 from sem_tools.caching import Memo
 from sem_tools.digests import digest
 from sem_tools.errors import InputError, WorkspaceError
-from sem_tools.problem import Problem, SideTable
+from sem_tools.problem import Problem, Question, SideTable
 from sem_tools.sandboxes import SandboxSettings
 from sem_tools.storage import HOME_VARIABLE, Storage
 from sem_tools.tables.disclosure import Disclosure, SchemaOnlySettings
@@ -153,11 +153,47 @@ class Workspace:
         save : bool
             Whether a copy stays in the workspace, for other processes to open.
         """
-        path = self.resolve(source) if isinstance(source, str | Path) else None
-        with self.disclosure.reading(path.name if path and path.is_file() else None):
-            table = self.tables.take_in(path or source, options)
+        table = self._taken_in(source, options)
         with self.disclosure.errors():
             return self.tables.keep(table, save)
+
+    def _taken_in(self, source: Any, options: ReadOptions | None) -> "Table":
+        path = self.resolve(source) if isinstance(source, str | Path) else None
+        with self.disclosure.reading(path.name if path and path.is_file() else None):
+            return self.tables.take_in(path or source, options)
+
+    def link(
+        self,
+        rows: "Table | Question",
+        database: Any,
+        *,
+        target: str,
+        time: str | None = None,
+        horizon: Any = None,
+        corrections: Any = None,
+        read: ReadOptions | None = None,
+        save: bool = True,
+    ) -> dict[str, Any]:
+        """Read a database for some rows, and give the fields of their `Problem`.
+
+        Parameters
+        ----------
+        rows : Table or Question
+        database, target, time, horizon, corrections, read
+            As for `improve`.
+        save : bool
+            As for `load`.
+        """
+        from sem_tools.databases.linking import link_database
+
+        def take_in(source: Any) -> "Table":
+            return self._taken_in(source, read)
+
+        with self.disclosure.errors():
+            keep = partial(self.tables.keep, save=save)
+            return link_database(
+                rows, database, target, time, horizon, corrections, take_in, self.resolve, keep
+            )
 
     def table(self, id: str) -> "Table":
         """A table that was loaded before."""

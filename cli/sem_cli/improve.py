@@ -2,21 +2,25 @@
 
 import argparse
 import json
+from pathlib import Path
 from typing import Any
 
 from sem_cli.common import (
     add_plugin_option,
     add_read_options,
     add_schema_only_option,
+    given,
     print_json,
     progress_printer,
     quieted,
     read_options,
     wrote,
 )
-from sem_tools.problem import NEVER_NEW
+from sem_tools.errors import InputError, parse_arguments
+from sem_tools.problem import NEVER_NEW, Question, describe_links
 from sem_tools.workspace import Workspace
 
+SHOWN_FEATURES = 10
 CHOICES = (
     "estimator",
     "metric",
@@ -30,12 +34,17 @@ CHOICES = (
     "cv",
     "side_tables",
     "time_budget",
+    "database",
+    "horizon",
+    "corrections",
 )
 
 
 def register(commands: Any) -> None:
     parser = commands.add_parser("improve", help="find features for a table, and judge them")
-    parser.add_argument("table", metavar="TABLE", help="a CSV, Excel, Parquet or JSON Lines file")
+    parser.add_argument(
+        "table", metavar="TABLE", nargs="?", help="a CSV, Excel, Parquet or JSON Lines file"
+    )
     parser.add_argument("--target", metavar="COLUMN", required=True, help="the column to predict")
     _add_run_options(parser)
     parser.add_argument("--time-budget", type=float, metavar="SECONDS", help="finish by then")
@@ -63,11 +72,27 @@ def register(commands: Any) -> None:
         metavar="JSON",
         help='such as {"items": {"table": "items.csv", "on": {"id": "order"}}}',
     )
+    linked = parser.add_argument_group("a database", argument_default=argparse.SUPPRESS)
+    linked.add_argument("--database", help="a folder, a SQLite or DuckDB file, or a PostgreSQL URL")
+    linked.add_argument("--horizon", help="how long until a row's label is known, such as 30d")
+    linked.add_argument(
+        "--corrections",
+        type=json.loads,
+        metavar="JSON",
+        help='such as {"orders": {"time": "paid_at"}}',
+    )
+    asked = parser.add_argument_group(
+        "a question, in place of TABLE", argument_default=argparse.SUPPRESS
+    )
+    for name, field in Question.model_fields.items():
+        asked.add_argument(f"--{name}", help=field.description)
     add_read_options(parser)
     add_plugin_option(parser)
-    parser.set_defaults(run=lambda options: _run(options, options.table, options.target))
+    parser.set_defaults(run=lambda options: _run(options, _rows(options), options.target))
 
-    example = commands.add_parser("example", help="run improve on a table that scikit-learn ships")
+    example = commands.add_parser(
+        "example", help="predict late flights, from a small database that comes with sem-tools"
+    )
     _add_run_options(example)
     example.set_defaults(run=_run_example)
 
@@ -79,11 +104,17 @@ def _add_run_options(parser: argparse.ArgumentParser) -> None:
     add_schema_only_option(parser)
 
 
-def _run_example(options: argparse.Namespace) -> None:
-    from sklearn.datasets import load_diabetes
+def _rows(options: argparse.Namespace) -> str | Question:
+    question = given(options, Question)
+    if bool(question) == bool(options.table):
+        raise InputError("Give either a TABLE, or a question: --entity, --period and --label.")
+    return options.table or parse_arguments(Question, question)
 
-    frame = load_diabetes(as_frame=True, scaled=False).frame
-    _run(options, frame.rename(columns={"target": "progression"}), "progression")
+
+def _run_example(options: argparse.Namespace) -> None:
+    folder = Path(__file__).with_name("example")
+    vars(options).update(database=folder / "database", time="asked_at", horizon="1d")
+    _run(options, folder / "departures.parquet", "late")
 
 
 def _run(options: argparse.Namespace, table: Any, target: str) -> None:
@@ -108,8 +139,14 @@ def _run(options: argparse.Namespace, table: Any, target: str) -> None:
         print_json(result.to_dict())
         return
     print(result)
-    if features := result.exported.features:
-        print(f"Features: {', '.join(features)}")
+    if tables := describe_links(result.study.problem):
+        print("Tables, which --corrections can put right:", *tables, sep="\n  ")
+    importance = result.exported.permutation_importance
+    if features := sorted(result.exported.features, key=lambda name: -importance.get(name, 0)):
+        more = (
+            f", and {len(features) - SHOWN_FEATURES} more" if len(features) > SHOWN_FEATURES else ""
+        )
+        print(f"Features: {', '.join(features[:SHOWN_FEATURES])}{more}")
     if dropped := result.exported.dropped:
         print(f"Dropped: {len(dropped)} of the {result.study.data.X.shape[1]} input columns")
     print(wrote(folder))

@@ -16,6 +16,7 @@ from typing import Any
 from sem_tools.errors import InputError
 from sem_tools.progress import Progress
 from sem_tools.tools import EXPECTED_ERRORS, Call, Tool
+from sem_tools.urls import without_password
 from sem_tools.workspace import Workspace
 
 logger = logging.getLogger(__name__)
@@ -55,7 +56,11 @@ class Jobs:
     def write_down(self, job: Job) -> None:
         """Make it findable after this process too."""
         if not job.written_down:
-            self._workspace.storage.add_job(job.id, job.tool, json.dumps(job.arguments))
+            kept = {
+                n: without_password(v) if n == "database" and isinstance(v, str) else v
+                for n, v in job.arguments.items()
+            }
+            self._workspace.storage.add_job(job.id, job.tool, json.dumps(kept))
             job.written_down = True
             job.outcome.add_done_callback(lambda done: self._finish(job.id, done.result()))
 

@@ -8,16 +8,16 @@ import pandas as pd
 from sklearn.utils.extmath import randomized_svd
 from sklearn.utils.validation import check_is_fitted
 
-from sem_tools.blocks.arithmetic import number
+from sem_tools.blocks.arithmetic import number, on_one_scale
 from sem_tools.blocks.lookups import as_text
 from sem_tools.blocks.scorecard import SCORED_LEVELS
-from sem_tools.blocks.side_tables import on_one_scale
 from sem_tools.blocks.words import piece_table
 from sem_tools.programs.chain import TableTransformer, named_as
 from sem_tools.tables.frames import as_frame, parse_dates
 
 COMPONENT_ROWS = 3000
-PROSE_COMPONENTS, NAME_COMPONENTS = 30, 8
+PROSE_COMPONENTS = 30
+NAME_COMPONENTS = 8
 
 
 class ColumnEncoder(TableTransformer, auto_wrap_output_keys=None):  # type: ignore[call-arg]

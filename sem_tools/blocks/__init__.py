@@ -23,13 +23,18 @@ from sem_tools.blocks.lookups import (
 )
 from sem_tools.blocks.matching import attach_matches, similar_pairs
 from sem_tools.blocks.neighbours import comparables, fit_comparables, fit_nearest, nearest
+from sem_tools.blocks.past import Past, known_labels, quotient
+from sem_tools.blocks.queries import run_sql
 from sem_tools.blocks.repairs import fit_repairs, repair
 from sem_tools.blocks.scorecard import add_up, band, fit_risk_score, fit_scorecard
 from sem_tools.blocks.side_tables import aggregate, as_of_window
 from sem_tools.blocks.spelling import canonical, fingerprint, fit_canonical
+from sem_tools.blocks.timelines import Through
 from sem_tools.blocks.words import fit_word_weights, word_score
 
 __all__ = [
+    "Past",
+    "Through",
     "above_group",
     "add_up",
     "aggregate",
@@ -64,15 +69,18 @@ __all__ = [
     "group_statistic",
     "has_tag",
     "in_batches",
+    "known_labels",
     "look_up",
     "month_number",
     "nearest",
     "number",
     "pretrained",
+    "quotient",
     "ratio",
     "read_audio",
     "read_image",
     "repair",
+    "run_sql",
     "similar_pairs",
     "tag_score",
     "target_means",

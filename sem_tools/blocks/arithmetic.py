@@ -6,7 +6,8 @@ import pandas as pd
 
 def number(column: pd.Series) -> pd.Series:
     """The column as floats; what is not a finite number is missing."""
-    values = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
+    numbers = column if column.dtype.kind in "iufb" else pd.to_numeric(column, errors="coerce")
+    values = numbers.to_numpy(float, na_value=np.nan)
     return pd.Series(np.where(np.isinf(values), np.nan, values), index=column.index)
 
 
@@ -18,3 +19,14 @@ def ratio(top: pd.Series, bottom: pd.Series) -> pd.Series:
 def days_between(start: pd.Series, end: pd.Series) -> pd.Series:
     """Days from start to end, with their fraction."""
     return (pd.to_datetime(end, utc=True) - pd.to_datetime(start, utc=True)) / pd.Timedelta(days=1)
+
+
+def on_one_scale(clock: pd.Series) -> tuple[np.ndarray, float]:
+    """Times as floats, and the size of one unit of window length."""
+    if pd.api.types.is_numeric_dtype(clock):
+        return number(clock).to_numpy(), 1.0
+    if clock.dtype.kind == "M":
+        ticks = clock.array.as_unit("us").asi8
+        return np.where(ticks == pd.NaT.value, np.nan, ticks), 86_400e6
+    since = pd.to_datetime(clock, utc=True) - pd.Timestamp(0, tz="UTC")
+    return (since / pd.Timedelta(microseconds=1)).to_numpy(float), 86_400e6

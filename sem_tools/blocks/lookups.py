@@ -73,7 +73,7 @@ def look_up(df: pd.DataFrame, table: dict[str, Any]) -> pd.Series:
     keys = keys_of(df, table["by"])
     known = table["values"].rename("value").reset_index()
     for name in keys:
-        keys[name], known[name] = _comparable(keys[name], known[name])
+        keys[name], known[name] = comparable(keys[name], known[name])
     known = known.drop_duplicates(list(keys))  # Two spellings can stand for one number.
     found = keys.merge(known, how="left", on=list(keys))["value"]
     return found.fillna(table["otherwise"]).set_axis(df.index)
@@ -91,14 +91,14 @@ def key_numbers(
     """Numbers that are equal where two tables' keys are, and -1 where a key is missing."""
     numbers = np.zeros(len(df) + len(side), dtype=np.int64)
     for own, other in on.items():
-        keys = _comparable(_as_key(df[own]), _as_key(side[other]))
+        keys = comparable(_as_key(df[own]), _as_key(side[other]))
         codes, levels = pd.factorize(pd.concat(keys, ignore_index=True))
         usable = (codes >= 0) & (numbers >= 0)
         numbers = np.where(usable, pd.factorize(numbers * len(levels) + codes)[0], -1)
     return numbers[: len(df)], numbers[len(df) :]
 
 
-def _comparable(left: pd.Series, right: pd.Series) -> tuple[pd.Series, pd.Series]:
+def comparable(left: pd.Series, right: pd.Series) -> tuple[pd.Series, pd.Series]:
     """Keys of two types meet as text. Beside numbers, "007" and "7.0" stand for 7."""
     if left.dtype == right.dtype:
         return left, right

@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sem_tools.blocks.arithmetic import number
+from sem_tools.blocks.arithmetic import number, on_one_scale
 from sem_tools.blocks.lookups import key_numbers
-from sem_tools.blocks.side_tables import on_one_scale
 
 PULLS = np.array([0.3, 1, 3, 10, 30, 100, 1000, 1e9])
 PULL_SAMPLE = 10_000

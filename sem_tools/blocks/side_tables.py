@@ -7,6 +7,7 @@ import pandas as pd
 
 from sem_tools.blocks.arithmetic import number
 from sem_tools.blocks.lookups import key_numbers
+from sem_tools.blocks.past import Past
 
 
 def aggregate(
@@ -49,44 +50,19 @@ def as_of_window(
     `time` is the history column that says when `column` became known. `length` limits how far to
     look back: in days for dates, else in the clock's own unit.
     """
-    own, other = key_numbers(df, history, on)
-    values = np.ones(len(history)) if column is None else number(history[column]).to_numpy()
-    (ends, unit), (times, _) = on_one_scale(df[at]), on_one_scale(history[time])
-    appears = history.attrs.get("appears", {}).get(time)
+    appears, times = history.attrs.get("appears", {}).get(time), [time]
     if appears in history and (history[appears].dtype.kind == "M") == (
         history[time].dtype.kind == "M"
     ):
-        times = np.maximum(times, on_one_scale(history[appears])[0])
-    known = (other >= 0) & ~np.isnan(values) & ~np.isnan(times)
-    moments = np.unique(times[known])
-    # One sorted line holds every key's history, each key in a stretch of its own.
-    places = other[known] * (len(moments) + 1) + np.searchsorted(moments, times[known])
-    order = np.argsort(places, kind="stable")
-    places, values = places[order], np.append(values[known][order], np.nan)
-    starts = np.full(len(df), -np.inf) if length is None else ends - length * unit
-    first, stop = (
-        np.searchsorted(places, own * (len(moments) + 1) + np.searchsorted(moments, edge))
-        for edge in (starts, ends)
+        times.append(appears)
+    values = np.ones(len(history)) if column is None else number(history[column]).to_numpy()
+    names = {name: f"column{place}" for place, name in enumerate([*on.values(), *times])}
+    events = history[list(names)].rename(columns=names).assign(value=values)[~np.isnan(values)]
+    keys, clock = {own: names[other] for own, other in on.items()}, [names[name] for name in times]
+    past = Past(
+        df, {"events": events.assign(row=np.arange(len(events)))}, "events", keys, at, clock
     )
-    counts = np.where(np.isnan(ends), 0, stop - first)
-    if statistic == "count":
-        return pd.Series(counts.astype(float), index=df.index)
-    found = values[stop - 1]
-    if statistic != "last" and len(df):
-        combine = {"sum": np.add, "mean": np.add, "min": np.minimum, "max": np.maximum}[statistic]
-        by_start = np.argsort(first)
-        found[by_start] = combine.reduceat(values, np.c_[first, stop][by_start].ravel())[::2]
-    found = found / counts.clip(1) if statistic == "mean" else found
-    return pd.Series(
-        np.where(counts > 0, found, 0 if statistic == "sum" else np.nan), index=df.index
-    )
-
-
-def on_one_scale(clock: pd.Series) -> tuple[np.ndarray, float]:
-    """Times as floats, and the size of one unit of window length."""
-    if pd.api.types.is_numeric_dtype(clock):
-        return number(clock).to_numpy(), 1.0
-    since = pd.to_datetime(clock, utc=True, cache=clock.dtype.kind != "M") - pd.Timestamp(
-        0, tz="UTC"
-    )
-    return (since / pd.Timedelta(microseconds=1)).to_numpy(float), 86_400e6
+    if statistic != "last":
+        return pd.Series(getattr(past, statistic)("value", days=length), index=df.index)
+    rows = np.nan_to_num(past.max("row", days=length, last=1), nan=-1).astype(int)
+    return pd.Series(np.append(events["value"], np.nan)[rows], index=df.index)

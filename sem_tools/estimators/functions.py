@@ -75,8 +75,8 @@ def sem_gen_features(
 def sem_agg_features(
     instruction: str = "",
     *,
-    table: str,
-    on: Mapping[str, str],
+    table: str | None = None,
+    on: Mapping[str, str] = {},
     k: int = 10,
     **authoring: Unpack[Authoring],
 ) -> OperatorTransformer:

@@ -91,6 +91,7 @@ class Dataset:
             None if groups is None else groups[rows],
             None if times is None else times[rows],
             self.problem.seed,
+            None if self.everything.known is None else self.everything.known[rows],
         )
 
 
@@ -111,12 +112,15 @@ def bind(
                 f"No splitter is registered as {problem.cv!r}; there are {listed(SPLITTERS) or 'none'}."
             )
         objects = {**objects, "cv": SPLITTERS[problem.cv]}
+    if problem.horizon and not problem.time:
+        raise InputError("`horizon` needs `time`, the column with each row's cut-off.")
     problem = _with_exact_names(problem, table, load)
     sides = {name: load(side.table) for name, side in problem.side_tables.items()}
     if is_new and problem.target:
         problem = with_history_declared(problem, table, sides)
     frame, (X, tables, setup) = table.frame, read_inputs(problem, table, sides)
     splitter, everything = _splitter(X, problem), setup.training(X, None)
+    splitter = replace(splitter, known=everything.known)
     if problem.target is None:
         if "cv" in objects:
             raise InputError("`cv` needs a `target` to score.")
@@ -181,6 +185,9 @@ def _with_exact_names(problem: Problem, table: Table, load: Callable[[str], Tabl
         if side.known_at and not side.time:
             raise InputError(f"Side table {name!r} has `known_at`, so it needs `time` too.")
         sides[name] = SideTable(
+            **side.model_dump(include={"key", "inherits"}),
+            links={find_column(column, other.frame): to for column, to in side.links.items()},
+            exclude=[find_column(column, other.frame) for column in side.exclude],
             table=other.id,
             on={find_column(a, frame): find_column(b, other.frame) for a, b in side.on.items()},
             time=side.time and find_column(side.time, other.frame),
@@ -197,6 +204,7 @@ def _with_exact_names(problem: Problem, table: Table, load: Callable[[str], Tabl
         "exclude": exclude,
         "never_new": never_new,
         "focus": focus,
+        "links": {find_column(name, frame): to for name, to in problem.links.items()},
         "side_tables": sides,
     }
     return problem.model_copy(update=exact)

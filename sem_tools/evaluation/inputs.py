@@ -7,11 +7,12 @@ from typing import Any
 
 import pandas as pd
 
+from sem_tools.blocks.timelines import Tables
 from sem_tools.errors import InputError
 from sem_tools.problem import Problem
 from sem_tools.programs.chain import InputSpec
 from sem_tools.programs.history import History
-from sem_tools.programs.inferring import history_reach, infer_schema, text_date_formats
+from sem_tools.programs.inferring import history_reach, infer_schema, tables_read, text_date_formats
 from sem_tools.programs.program import Program
 from sem_tools.programs.schema import InputSchema
 from sem_tools.tables.columns import kind_of
@@ -36,7 +37,12 @@ def read_inputs(
     formats = text_date_formats(X) if problem.target else {}
     for name, date_format in formats.items():
         X[name] = parse_dates(X[name], date_format)
-    tables = {name: side.frame for name, side in sides.items()}
+    tables = Tables(
+        {
+            name: side.frame.drop(columns=problem.side_tables[name].exclude)
+            for name, side in sides.items()
+        }
+    )
     _check_history(problem, X, tables)
     setup = InputSpec(
         inputs=list(X),
@@ -46,11 +52,15 @@ def read_inputs(
         date_formats=formats,
         group=problem.group,
         time=problem.time,
+        horizon=problem.horizon,
         seed=problem.seed,
+        inherits={n: side.inherits for n, side in problem.side_tables.items() if side.inherits},
         schema=_schema_of(X, table, problem),
-        side_schemas={name: _schema_of(side.frame, side, problem) for name, side in sides.items()},
+        side_schemas={
+            name: _schema_of(tables[name], side, problem) for name, side in sides.items()
+        },
         history={
-            name: replace(History(**clock).fitted(tables[name], X[problem.time]), start=None)
+            name: replace(History(**clock).fitted(tables, name, X[problem.time]), start=None)
             for name, clock in time_columns(problem).items()
         },
     )
@@ -62,13 +72,19 @@ def setup_for(setup: InputSpec, programs: Sequence[Program]) -> InputSpec:
     if not programs:
         types = {n: t for n, t in setup.schema.types.items() if n not in setup.date_formats}
         setup = replace(setup, date_formats={}, schema=replace(setup.schema, types=types))
-    if not any("tables" in program.source for program in programs):
-        return replace(setup, side_tables=[], side_schemas={}, history={})
+    read = tables_read(programs, setup.side_tables)
+    inherits = {name: parent for name, parent in setup.inherits.items() if name in read}
+    parents = [parent for _, parent, _, _ in inherits.values()]
     history = {
         name: replace(clock, reach=history_reach(programs, name, setup.side_tables))
         for name, clock in setup.history.items()
+        if name in read
     }
-    return replace(setup, history=history)
+    names = [name for name in setup.side_tables if name in read or name in parents]
+    schemas = {name: setup.side_schemas[name] for name in names}
+    return replace(
+        setup, side_tables=names, side_schemas=schemas, history=history, inherits=inherits
+    )
 
 
 def time_columns(problem: Problem) -> dict[str, dict[str, Any]]:

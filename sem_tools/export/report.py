@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from sem_tools.evaluation.intervals import Gain
+from sem_tools.export.diagram import schema_diagram
 from sem_tools.export.plots import feature_plots
 from sem_tools.pages import render_html
 from sem_tools.programs.program import Program
@@ -56,6 +57,7 @@ def render_report(result: Reported, page: bool = True) -> str:
         table=study.data.table.record.name,
         model=study.data.goal.model.description,
         plot=_gain_plot(result.evidence),
+        diagram=schema_diagram(study.data),
         features=features,
         search=_search_plot(study.trials()),
         trial=trial,

@@ -18,6 +18,7 @@ from sem_tools.errors import InputError
 from sem_tools.evaluation.models import weighted
 from sem_tools.export.module import render_model, render_module
 from sem_tools.export.report import render_report
+from sem_tools.problem import describe_links
 from sem_tools.programs.chain import InputSpec
 from sem_tools.programs.inferring import without_values
 from sem_tools.programs.pipeline import FeaturePipeline
@@ -31,6 +32,7 @@ RESULT_FORMAT = 1
 PIPELINE_FORMAT = 1
 FILES = ("features.py", "result.json", "report.html")
 MODEL_FILE, PIPELINE_FILE = "model.py", "pipeline.pkl"
+SQL_FILES = {"postgres": "features.sql", "spark": "features.spark.sql"}
 DEFAULT_FOLDER = "sem-tools-out"
 
 
@@ -178,6 +180,7 @@ class Result:
             "model_params": trial.params,
             "giveaway_columns": study.leaky_columns(),
             "notes": [*trial.remarks(), *study.warnings(), *study.data.table.record.notes],
+            "schema": describe_links(study.data.problem),
             "study": study.id,
             "trial": self.trial.id,
             "author": self.trial.author,
@@ -191,12 +194,22 @@ class Result:
         heading = f"{status} features for predicting {target!r}."
         return module_source(self.study, trial, [heading, *self.sentences()], self._setup())
 
+    def sql(self, dialect: str = "postgres") -> str | None:
+        """The features as a query, for "postgres" and "duckdb" alike or for "spark". None if SQL
+        can express none of them.
+        """
+        from sem_tools.export.sql import render_sql
+
+        return render_sql(self.study.data, self.exported.steps, self.exported.features, dialect)
+
     def export(self, folder: str | Path | None = None) -> Path:
         """Write the features, the verdict, the report and the model. No file is ever overwritten."""
         folder, data = output_folder(folder), self.study.data
         summary = json.dumps(self.to_dict(), indent=2, ensure_ascii=False, allow_nan=False) + "\n"
         texts = (self.source(), summary, render_report(self))
         files: dict[str, str | bytes] = dict(zip(FILES, texts, strict=True))
+        for dialect, name in SQL_FILES.items() if data.tables else ():
+            files |= {name: query} if (query := self.sql(dialect)) else {}
         if type(data.goal.model.encoder) is ColumnEncoder:
             head = data.goal.model.tuned(self.exported.params)
             files[MODEL_FILE] = render_model(head, data.setup.date_formats)
@@ -239,7 +252,9 @@ def output_folder(folder: str | Path | None) -> Path:
 
 def exported_files(folder: Path) -> list[Path]:
     return [
-        path for name in (*FILES, MODEL_FILE, PIPELINE_FILE) if (path := folder / name).exists()
+        path
+        for name in (*FILES, MODEL_FILE, PIPELINE_FILE, *SQL_FILES.values())
+        if (path := folder / name).exists()
     ]
 
 

@@ -19,8 +19,8 @@ SETTINGS = {
 def split_gains(X: np.ndarray, targets: np.ndarray) -> np.ndarray:
     """Each column's use to a booster, which also sees pure interactions."""
     some = slice(None, None, -(-len(X) // RANKING_ROWS))
-    boosters = _boosters(X[some], targets[some], 30, learning_rate=0.2)
-    return np.sum([booster.feature_importance("gain") for booster in boosters], axis=0)
+    fitted = boosters(X[some], targets[some], 30, learning_rate=0.2)
+    return np.sum([booster.feature_importance("gain") for booster in fitted], axis=0)
 
 
 def added_information(
@@ -38,7 +38,7 @@ def added_information(
         "min_data_in_leaf": int(np.clip(len(X) // 100, 10, 100)),
     }
     for booster, left in zip(
-        _boosters(X[some], errors[some], 40, **settings), new_errors.T, strict=True
+        boosters(X[some], errors[some], 40, **settings), new_errors.T, strict=True
     ):
         usual = booster.predict(new_X, num_threads=1)
         for place in np.flatnonzero(booster.feature_importance()[:count]):
@@ -48,9 +48,19 @@ def added_information(
     return added / ((new_errors**2).sum() or 1.0)
 
 
-def _boosters(X: np.ndarray, targets: np.ndarray, rounds: int, **settings: Any) -> list[Any]:
+def boosters(
+    X: np.ndarray,
+    targets: np.ndarray,
+    rounds: int,
+    weights: np.ndarray | None = None,
+    **settings: Any,
+) -> list[Any]:
+    """One for each column of `targets`."""
     import lightgbm
 
-    settings |= SETTINGS
-    data, rounds = lightgbm.Dataset(X, params=settings), int(rounds / targets.shape[1] ** 0.5)
+    settings = SETTINGS | settings
+    data, rounds = (
+        lightgbm.Dataset(X, weight=weights, params=settings),
+        int(rounds / targets.shape[1] ** 0.5),
+    )
     return [lightgbm.train(settings, data.set_label(goal), rounds) for goal in targets.T]

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from sem_tools.blocks.side_tables import on_one_scale
+from sem_tools.blocks.arithmetic import on_one_scale
 from sem_tools.evaluation.diagnostics import residuals
 from sem_tools.evaluation.evaluator import Evaluator
 from sem_tools.evaluation.folds import FoldStep

@@ -8,6 +8,7 @@ from sem_tools.blocks.lookups import key_numbers
 from sem_tools.errors import InputError, NothingFound
 from sem_tools.operators.base import Inputs, Operator, check_added
 from sem_tools.programs.program import Program
+from sem_tools.programs.queries import SQL_EXAMPLE, as_python
 from sem_tools.programs.recipes import program_for
 from sem_tools.tables.columns import kind_of
 
@@ -16,30 +17,40 @@ if TYPE_CHECKING:
 
 
 class AggFeatures(Operator):
-    """Add up to k features by aggregating a side table and left-joining it on keys."""
+    """Add up to k features from side tables: lookups, aggregates and history, in Python or SQL."""
 
     tool = "sem_agg_features"
     required = False
     example = """\
-from sem_tools.blocks import aggregate
-FEATURES = {"total": "Why this should help, in a sentence."}
+from sem_tools.blocks import Past
+FEATURES = {"spend_28d": "Why this should help, in a sentence."}
 
 def transform(df, state, tables):  # an optional fit(df, y, tables) returns the state
-    items = tables["items"]
-    return pd.DataFrame({"total": aggregate(df, items, {"id": "order_id"}, "price", "sum")})"""
+    orders = Past(df, tables, "orders", {"id": "customer"}, at="cutoff", time="placed")
+    return pd.DataFrame({"spend_28d": orders.sum("price", days=28)})"""
     blocks = (
-        'aggregate(df, side, on, column or None, statistic), for any groupby statistic or "mode"; '
-        "as_of_window(df, history, on, column or None, statistic, at=df's time column, time=the "
-        "column that says when it became known, length=days or clock units), for count, "
-        "sum, mean, min, max and last strictly before each row; target_means(df, y, by) in fit, "
-        "with look_up(df, table); ratio(a, b). Filter or extend the side table first as you like"
+        "Past(df, tables, name, on, at, time), the rows strictly before each row's time (leave out "
+        "at and time for a table with no time), whose count, sum, mean, std, min, max, share, "
+        "distinct, latest, since_last and since_first take a column, days=, last= and "
+        'where=(column, "==" or ">" or "<", value); aggregate(df, side, on, column, statistic) for any '
+        'groupby statistic or "mode" of a table with no time; quotient(a, b)'
     )
 
-    table: str = Field(description="A side table of the study, a table id or a file")
-    on: dict[str, str] = Field(description="Each key column, with its partner in the side table")
+    table: str | None = Field(
+        None, description="A side table, table id or file; default: all linked"
+    )
+    on: dict[str, str] = Field(
+        {}, description="Each key column, with its partner in the side table"
+    )
     k: int = Field(10, ge=1, le=200)
 
     def bound(self, inputs: Inputs) -> Self:
+        if self.table is None:
+            if self.on or not inputs.tables:
+                raise InputError(
+                    "Name the side table in `table`, or define the problem with a `database`."
+                )
+            return self
         on = inputs.keys(self.table, self.on)
         for own, other in on.items():
             left, right = inputs.df[own], inputs.tables[self.table][other]
@@ -55,19 +66,25 @@ def transform(df, state, tables):  # an optional fit(df, y, tables) returns the 
         return self.model_copy(update={"on": on})
 
     def task(self, inputs: Inputs) -> str:
+        source = "the side tables" if self.table is None else f"tables[{self.table!r}]"
+        keys = f", on the keys {self.on}" if self.on else ""
         return (
-            f"Add up to {self.k} columns that aggregate tables[{self.table!r}] for each row, on the "
-            f"keys {self.on}. Some rows may have no match."
+            f"Add up to {self.k} columns that aggregate {source} for each row{keys}. Some rows may "
+            f"have no match. In place of Python you may send one DuckDB query:\n{SQL_EXAMPLE}"
         )
+
+    def variants(self, program: Program, inputs: Inputs) -> list[Program]:
+        return super().variants(as_python(program), inputs)
 
     def check_output(self, df: pd.DataFrame, columns: pd.DataFrame, drop: Sequence[str]) -> None:
         check_added(df, columns, drop, self.k)
 
     def default_program(self, inputs: Inputs, search: "FeatureSearch") -> Program | None:
-        from sem_tools.features.side_features import propose_aggregates
+        from sem_tools.features.linked import propose_summaries
 
-        data = search.evaluator.data
-        errors = search.errors if data.optional_goal else None
-        if not (found := propose_aggregates(data, errors, self.table, self.on, self.k)):
-            raise NothingFound(f"No aggregate of {self.table!r} explains any of the error.")
-        return program_for(found, [*data.table.frame, *inputs.df])
+        found = propose_summaries(search.evaluator, self.table, self.on, self.k, search.progress)
+        if not found:
+            raise NothingFound(
+                f"Nothing in {repr(self.table) if self.table else 'the side tables'} bears on the target."
+            )
+        return program_for(found, [*search.evaluator.data.table.frame, *inputs.df])

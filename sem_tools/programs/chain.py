@@ -12,9 +12,12 @@ from sklearn import get_config
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_array, check_is_fitted
 
+from sem_tools.blocks.arithmetic import on_one_scale
+from sem_tools.blocks.timelines import Tables, inherited
 from sem_tools.programs.runtime import FitContext, with_columns
 from sem_tools.programs.schema import InputSchema
 from sem_tools.tables.frames import one_type, with_text_names
+from sem_tools.tables.parts import first_known
 
 PANDAS_OPTIONS = threading.RLock()
 
@@ -41,11 +44,14 @@ class InputSpec:
     classes: Sequence[Any] = ()  # Of two classes, the second is the positive one.
     group: str | None = None
     time: str | None = None
+    horizon: float | None = None  # How long after its time a label is known, in days for dates.
     seed: int = 0
     kept: Sequence[str] = ()  # Input columns that stay although a program drops them.
     schema: InputSchema = field(default_factory=InputSchema)
     side_schemas: Mapping[str, InputSchema] = field(default_factory=dict)
     history: Mapping[str, Any] = field(default_factory=dict)  # By table, its History.
+    # By table: its link, the parent with its key, and the columns that it takes from there.
+    inherits: Mapping[str, Any] = field(default_factory=dict)
 
     def training(self, df: pd.DataFrame, y: Any) -> FitContext:
         """What programs get to learn from. Two classes become 0 and 1."""
@@ -58,7 +64,11 @@ class InputSpec:
             pd.factorize(df[name], sort=True)[0] if name else None
             for name in (self.group, self.time)
         )
-        return FitContext(labels, groups, times, self.seed)
+        known = None
+        if self.horizon:
+            moments, unit = on_one_scale(df[self.time])
+            known = first_known(moments, self.horizon * unit)
+        return FitContext(labels, groups, times, self.seed, known)
 
     def _as_in_study(self, labels: pd.Series) -> pd.Series:
         known, distinct = list(self.classes), set(labels.unique())
@@ -145,11 +155,11 @@ class Chain(TableTransformer, auto_wrap_output_keys=None):  # type: ignore[call-
         side = self._read_tables({**self.own_tables_, **(tables or {})}, setup.side_schemas)
         if missing := [name for name in setup.side_tables if name not in side]:
             raise self.refusal(f"Pass the side tables {missing} as tables={{name: frame}}.")
-        self.side_tables_ = side
+        self.side_tables_ = side = self._joined({}, side)
         self.side_schemas_ = {
             name: setup.side_schemas.get(name, InputSchema()).fitted(side[name]) for name in side
         }
-        self.history_ = {n: h.fitted(side[n], df[setup.time]) for n, h in setup.history.items()}
+        self.history_ = {n: h.fitted(side, n, df[setup.time]) for n, h in setup.history.items()}
         training = setup.training(df, y)
         # A one-to-one join, which takes no labels, is the one step that needs its rows together.
         self.row_wise_ = y is not None or not side
@@ -171,9 +181,7 @@ class Chain(TableTransformer, auto_wrap_output_keys=None):  # type: ignore[call-
         df = self._read(named_as(X, self.inputs_), self.schema_)
         if len(df) == 0:
             return self._as_given(X, df.reindex(columns=self.output_names_))
-        fresh = {n: t for n, t in (self.tables or {}).items() if t is not self.own_tables_.get(n)}
-        fresh = self._read_tables({**fresh, **(tables or {})}, self.side_schemas_)
-        side, parts = self._checked_history({**self.side_tables_, **fresh}, df), []
+        side, parts = self._checked_history(self._current(tables), df), []
         for part in self.schema_.batches(df) if self.row_wise_ else [df]:
             for step, state, dropped in zip(self.steps(), self.states_, self.dropped_, strict=True):
                 part = with_columns(part, step.columns(step.prepared(part), state, side), dropped)
@@ -207,11 +215,30 @@ class Chain(TableTransformer, auto_wrap_output_keys=None):  # type: ignore[call-
             for n, s in wanted.items()
         }
 
-    def _checked_history(
-        self, side: dict[str, pd.DataFrame], df: pd.DataFrame
-    ) -> dict[str, pd.DataFrame]:
+    def load(self, tables: Mapping[str, Any]) -> Self:
+        """Use these side tables from now on. Unlike those given to `transform`, they are read once."""
+        check_is_fitted(self)
+        self.side_tables_, self.own_tables_ = self._current(tables), dict(self.tables or {})
+        return self
+
+    def _current(self, tables: Mapping[str, Any] | None) -> Tables:
+        fresh = {n: t for n, t in (self.tables or {}).items() if t is not self.own_tables_.get(n)}
+        fresh = self._read_tables({**fresh, **(tables or {})}, self.side_schemas_)
+        return self._joined(self.side_tables_, fresh) if fresh else self.side_tables_
+
+    def _joined(self, known: Mapping[str, Any], fresh: Mapping[str, Any]) -> Tables:
+        side = Tables({**known, **fresh})
+        for name, (link, parent, key, columns) in self.setup.inherits.items():
+            if name in fresh or parent in fresh:
+                side[name] = inherited(side[name], link, side[parent], key, columns)
+        return side
+
+    def _checked_history(self, side: Tables, df: pd.DataFrame) -> Tables:
         for name, history in self.history_.items():
-            side[name] = history.checked(name, side[name], df[self.setup.time], self.refusal)
+            if (
+                table := history.checked(side, name, df[self.setup.time], self.refusal)
+            ) is not side[name]:
+                side = Tables({**side, name: table})
         return side
 
     def _library(self, X: Any) -> str:

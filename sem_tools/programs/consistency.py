@@ -19,7 +19,7 @@ BATCH_ADVICE = (
 )
 HISTORY_ADVICE = (
     "The feature uses history from the row's own time or later. Use only what was known strictly "
-    "before it, as sem_tools.blocks.as_of_window does."
+    "before it, as sem_tools.blocks.Past does."
 )
 
 

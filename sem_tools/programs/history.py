@@ -7,9 +7,11 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from sem_tools.blocks.side_tables import on_one_scale
+from sem_tools.blocks.arithmetic import on_one_scale
+from sem_tools.blocks.timelines import Tables
 
 LAG_ALLOWANCE = 1.5  # One quiet spell may be a little longer than all before it.
+STALE_SHARE = 0.02  # Tables of one extract seldom end at the very same hour.
 HOLE_ALLOWANCE = 4  # Where events go on afterwards, it is more likely to be a true one.
 
 
@@ -23,8 +25,8 @@ class History:
     lag: float = 0.0  # The longest wait for an event that training saw.
     start: float | None = None
 
-    def fitted(self, table: pd.DataFrame, at: pd.Series) -> Self:
-        events, rows = np.unique(_spans(table[self.time])), _spans(at)
+    def fitted(self, tables: Tables, name: str, at: pd.Series) -> Self:
+        events, rows = self._events(tables, name), _spans(at)
         if not (len(events) and len(rows)):
             return self
         moments = np.append(rows, events[(events > rows.min()) & (events < rows.max())])
@@ -32,17 +34,18 @@ class History:
         return replace(self, lag=float(lag), start=float(events[0]))
 
     def checked(
-        self, name: str, table: pd.DataFrame, at: pd.Series, refusal: type[ValueError]
+        self, tables: Tables, name: str, at: pd.Series, refusal: type[ValueError]
     ) -> pd.DataFrame:
-        """`table` for rows at these times, unless it ends too early or starts too late."""
+        """The table for rows at these times, unless it ends too early or starts too late."""
+        table = tables[name]
         if self.reach == 0 or self.start is None or not len(rows := _spans(at)):
             return table
-        events, unit = np.sort(_spans(table[self.time])), " days" if at.dtype.kind == "M" else ""
+        events, unit = self._events(tables, name), " days" if at.dtype.kind == "M" else ""
         if not len(events):
             raise refusal(f"The history {name!r} is empty.")
         lags = _lags(events, rows)
         allowed = self.lag * np.where(rows > events[-1], LAG_ALLOWANCE, HOLE_ALLOWANCE)
-        if self.lag and (stale := lags[lags > allowed]).size:
+        if self.lag and (stale := lags[lags > allowed]).size > STALE_SHARE * len(rows):
             raise refusal(
                 f"The history {name!r} stops {stale.max():.3g}{unit} before a row, but in training "
                 f"it was never more than {self.lag:.3g}{unit} behind. Give it whole and up to date."
@@ -58,6 +61,9 @@ class History:
             times, size = on_one_scale(table[self.time])
             return table[times / size >= self.start]
         return table
+
+    def _events(self, tables: Tables, name: str) -> np.ndarray:
+        return tables.once(("events", name), lambda: np.unique(_spans(tables[name][self.time])))
 
 
 def _lags(events: np.ndarray, moments: np.ndarray) -> np.ndarray:

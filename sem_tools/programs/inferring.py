@@ -3,6 +3,7 @@
 import ast
 import functools
 import math
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -105,16 +106,38 @@ def _lost_level(column: pd.Series, levels: pd.Series) -> str | int | None:
     return math.ceil(math.log(FALSE_ALARMS) / math.log(share))
 
 
+def tables_read(programs: Sequence[Program], names: Sequence[str]) -> set[str]:
+    """The side tables that the programs name; all, if one reads tables and names none."""
+    read: set[str] = set()
+    for program in (program for program in programs if "tables" in program.source):
+        texts, query = _texts(program.tree()), _query_words(program)
+        named = {name for name in names if name in texts or name.lower() in query}
+        read |= (
+            named
+            if named and not re.search(r"tables(\[[^'\"]|\.)|in tables", program.source)
+            else set(names)
+        )
+    return read
+
+
+def _query_words(program: Program) -> str:
+    """All its texts, if one of them may be a query."""
+    texts = _texts(program.tree()) if "run_sql" in program.source else ()
+    return " ".join(map(str, texts)).lower()
+
+
 def history_reach(programs: Sequence[Program], name: str, names: Sequence[str]) -> float | None:
     """How far the programs look back into one of the named tables; None if no source says."""
     lengths: list[Any] = [0]
     for tree in (program.tree() for program in programs if "tables" in program.source):
         if name not in _texts(tree):
+            lengths += [None] if any("run_sql" in program.source for program in programs) else []
             continue
+        calls = [node for node in ast.walk(tree) if isinstance(node, ast.Call)]
         windows = [
             {keyword.arg: keyword.value for keyword in call.keywords}.get("length")
-            for call in ast.walk(tree)
-            if isinstance(call, ast.Call) and ast.unparse(call.func) == "as_of_window"
+            for call in calls
+            if ast.unparse(call.func) in ("as_of_window", "Past")
             if name in _texts(call) or not _texts(call) & set(names)
         ]
         lengths += [getattr(window, "value", None) for window in windows] or [None]

@@ -9,6 +9,7 @@ from typing import Any
 import cloudpickle
 import pandas as pd
 
+from sem_tools.blocks.timelines import Tables
 from sem_tools.programs.runtime import PROGRAM_PARTS, FitContext, StepRunner
 
 
@@ -29,7 +30,7 @@ def history_as_of(table: pd.DataFrame, clock: Mapping[str, Any], moment: Any) ->
 
 
 def run_job(program: Mapping[str, Any], job: str, given: dict[str, Any]) -> dict[str, Any]:
-    time_columns, tables = given["time_columns"], given["tables"]
+    time_columns, tables = given["time_columns"], Tables(given["tables"], like=given["tables"])
     step = step_from(program, time_columns)
     if job == "prepare":
         return {"batches": [step.prepare_columns(batch) for batch in given["batches"]]}
@@ -41,7 +42,9 @@ def run_job(program: Mapping[str, Any], job: str, given: dict[str, Any]) -> dict
                 for name, clock in time_columns.items()
                 if cut_at
             }
-            results.append(step.columns(batch, given["state"], {**tables, **past}))
+            results.append(
+                step.columns(batch, given["state"], {**tables, **past} if past else tables)
+            )
         return {"batches": results}
     if job == "augment":
         rows, labels = step.new_rows(given["train"], FitContext(**given["training"]))

@@ -83,7 +83,10 @@ def single_imports(node: ast.Import | ast.ImportFrom) -> dict[str, str]:
 @functools.cache
 def _definitions() -> dict[str, Definition]:
     package = files("sem_tools")
-    blocks = sorted((package / "blocks").iterdir(), key=lambda file: file.name)
+    # Other blocks name the classes of timelines.py in their signatures.
+    blocks = sorted(
+        (package / "blocks").iterdir(), key=lambda f: (f.name != "timelines.py", f.name)
+    )
     shipped = [file for file in blocks if file.name.endswith(".py") and file.name[0] != "_"]
     found: dict[str, Definition] = {}
     for file in [*shipped, *(package.joinpath(name) for name in SHIPPED_FILES)]:

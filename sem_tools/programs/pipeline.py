@@ -27,5 +27,5 @@ class FeaturePipeline(Pipeline):
 
     def with_tables(self, tables: Mapping[str, Any]) -> Self:
         """From now on, predict with these side tables in place of those that it was fitted with."""
-        self[0].tables = {**(self[0].tables or {}), **tables}
+        self[0].load(tables)
         return self

@@ -4,7 +4,7 @@ import ast
 import functools
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict
 from sem_sandbox import parse_source
 from sem_tools.programs import (
     expressions,
+    history_templates,
     key_templates,
     table_templates,
     templates,
@@ -30,7 +31,14 @@ class Reserved(BaseModel):
     names: tuple[str, ...]
 
 
-MODULES = (templates, key_templates, text_templates, table_templates, expressions)
+MODULES = (
+    templates,
+    history_templates,
+    key_templates,
+    text_templates,
+    table_templates,
+    expressions,
+)
 KINDS: dict[str, Any] = {
     item.model_fields["kind"].default: item
     for item in [
@@ -75,9 +83,9 @@ def _render(items: Sequence[Any]) -> str:
         features[text(name)] = feature
     learned = {name: f.learned for name, f in features.items() if f.learned}
     values = {name: _with_state(f.value, f"state[{name}]") for name, f in features.items()}
-    shared = "".join(dict.fromkeys(f"    {f.shared}\n" for f in features.values() if f.shared))
+    shared = "".join(f"    {line}\n" for line in _shared_lines(features.values()))
     code = " ".join([*learned.values(), *values.values(), shared])
-    side = ", tables" if "tables[" in code else ""
+    side = ", tables" if "tables[" in code or ", tables, " in shared else ""
     used = [block for block in blocks.__all__ if re.search(rf"\b{block}\(", code)]
     dropped = [name for item in items if isinstance(item, Drop) for name in item.columns]
     labelled = ", y" if any(isinstance(item, Labelled) for item in items) else ""
@@ -90,6 +98,15 @@ def _render(items: Sequence[Any]) -> str:
         f"    return pd.DataFrame({_dict(values, 4)}, index=df.index)",
     ]
     return "\n\n".join(filter(None, sections)) + "\n"
+
+
+def _shared_lines(features: Iterable[Feature]) -> list[str]:
+    blocks = dict.fromkeys(feature.shared for feature in features if feature.shared)
+    # A step on a path is needed once. Other statements assign their names anew for each block.
+    lines = [line for block in blocks for line in block.split("\n    ")]
+    return [
+        line for at, line in enumerate(lines) if " = Past(" not in line or line not in lines[:at]
+    ]
 
 
 def _with_state(expression: str, state: str) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from sem_tools.blocks.timelines import Tables
 from sem_tools.tables.frames import copy_groups
 from sem_tools.tables.parts import parts_at_random, parts_in_time
 
@@ -23,12 +24,19 @@ class FitContext:
     groups: np.ndarray | None = None
     times: np.ndarray | None = None
     seed: int = 0
+    known: np.ndarray | None = None
+    """The code of the first time at which each row's label is known, if that is not at once."""
 
     def inner_folds(self, df: pd.DataFrame) -> list[tuple[np.ndarray, np.ndarray]]:
         """Masks (learn from, fill in) that keep groups and copies whole, and learn from the past."""
         if self.times is not None:
             part = parts_in_time(self.times, 2 * INNER_FOLDS)
-            return [(part < p, part == p) for p in np.unique(part)[1:]]
+            known = self.times if self.known is None else self.known
+            fills = (part == p for p in np.unique(part)[1:])
+            pairs = (
+                (known <= self.times[f].min(), self.times < self.times[f].min(), f) for f in fills
+            )
+            return [(ready & past, fill) for ready, past, fill in pairs if (ready & past).any()]
         units = copy_groups(df) if self.groups is None else pd.factorize(self.groups)[0]
         part = parts_at_random(units, INNER_FOLDS, self.seed)
         return [(part != p, part == p) for p in np.unique(part)]
@@ -82,7 +90,7 @@ class StepRunner:
                 ].set_axis(df.index[fill])
                 for learn, fill in training.inner_folds(df)
             ]
-            columns[derived] = pd.concat(held_out).reindex(df.index)
+            columns[derived] = pd.concat(held_out or [columns[derived][:0]]).reindex(df.index)
         return state, columns
 
     def columns(
@@ -91,16 +99,18 @@ class StepRunner:
         """The declared features of `df`'s rows."""
         if self.transform is None:
             return pd.DataFrame(index=pd.RangeIndex(len(df)))
-        clocked = {n: with_clock(tables[n], c) for n, c in self.history.items() if n in tables}
-        result = _call(self.transform, df, state=state, tables=_own_copies({**tables, **clocked}))
+        own = {n: with_clock(t, self.history.get(n)) for n, t in tables.items()}
+        result = _call(self.transform, df, state=state, tables=Tables(own, like=tables))
         out = _one_row_each(result, df, "transform")
         if missing := [name for name in self.features if name not in out]:
             raise ValueError(f"transform did not return {missing}, which FEATURES lists.")
         if unlisted := [name for name in out if name not in self.features and name not in df]:
             raise ValueError(f"transform returned {unlisted}: give each a reason in FEATURES.")
         out = out[list(self.features)]
-        for name in out.select_dtypes("floating").columns.difference(df.columns):
-            out[name] = out[name].replace([np.inf, -np.inf], np.nan)
+        floats = out.select_dtypes("floating")
+        for name in floats.columns[np.isinf(floats.to_numpy(float, na_value=np.nan)).any(axis=0)]:
+            if name not in df:
+                out[name] = out[name].replace([np.inf, -np.inf], np.nan)
         return out
 
     def new_rows(self, df: pd.DataFrame, training: FitContext) -> tuple[pd.DataFrame, Any]:
@@ -135,11 +145,12 @@ def with_columns(df: pd.DataFrame, columns: pd.DataFrame, drop: Sequence[str] = 
     return pd.concat([kept, columns.set_axis(df.index)], axis=1)[order]
 
 
-def with_clock(history: pd.DataFrame, clock: Mapping[str, Any]) -> pd.DataFrame:
+def with_clock(table: pd.DataFrame, clock: Mapping[str, Any] | None) -> pd.DataFrame:
     """A copy that tells `as_of_window` that nothing of a row is known before the row appears."""
-    history = history.copy(deep=False)
-    history.attrs = {"appears": dict.fromkeys(clock["known_at"].values(), clock["time"])}
-    return history
+    table = _own_copy(table)
+    if clock and clock["known_at"]:
+        table.attrs = {"appears": dict.fromkeys(clock["known_at"].values(), clock["time"])}
+    return table
 
 
 def _own_copy(df: pd.DataFrame) -> pd.DataFrame:

@@ -1,4 +1,4 @@
-"""The built-in author's templates for side tables and for mending cells."""
+"""The built-in author's templates for joins and for mending cells, and those of stored programs for side tables."""
 
 from typing import Literal
 
@@ -43,14 +43,11 @@ class Window(FromSideTable):
     length: FiniteFloat | None = None
     unit: str = ""
     """What `length` counts, for the reason."""
-    span: tuple[str, str] | None = None
-    """The length for people, in the name and in the reason, such as ("3h", "3 hours")."""
 
     def feature(self) -> Feature:
         span = "" if self.length is None else f"{self.length:g}"
         when = f"at={text(self.at)}, time={text(self.time)}, length={self.length!r}"
         back = f"{span} {self.unit}" if self.unit else span
-        span, back = self.span or (span, back)
         return Feature(
             slug(self.table, self.column or "", self.statistic, span or "so_far"),
             f"{self.what} before the row's time" + (f", looking back {back}." if span else "."),

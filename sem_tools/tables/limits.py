@@ -11,6 +11,7 @@ from sem_tools.errors import InputError
 
 MAX_FILE_BYTES = 4 * 2**30
 MAX_COLUMNS = 5000
+MAX_TABLES, MAX_DATABASE_CELLS = 60, 4 * 10**8
 MAX_PARQUET_CELLS = 10**9
 # Real tables pack about tenfold, and a bomb a thousandfold.
 MAX_EXPANSION = 100
@@ -22,6 +23,14 @@ def check_width(columns: int) -> None:
     if columns > MAX_COLUMNS:
         raise InputError(
             f"The table has {columns:,} columns; the limit is {MAX_COLUMNS:,}. Keep fewer of them."
+        )
+
+
+def check_database(tables: int, cells: int = 0) -> None:
+    if tables > MAX_TABLES or cells > MAX_DATABASE_CELLS:
+        raise InputError(
+            f"The database has more than the limit of {MAX_TABLES} tables or {MAX_DATABASE_CELLS:,} "
+            "cells. Give the tables that matter, for a sample of the entities; features.sql then runs on all."
         )
 
 

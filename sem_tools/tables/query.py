@@ -2,7 +2,8 @@
 
 import json
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from decimal import Decimal
 
 import duckdb
@@ -24,26 +25,38 @@ LOCKED_DOWN: dict = {
 }
 
 
-def run_query(sql: str, frames: Mapping[str, pd.DataFrame], budget: int) -> tuple[list[str], str]:
-    """Return the header and rows as JSON arrays, and advice if any were cut to fit `budget`."""
+@contextmanager
+def locked_down(
+    frames: Mapping[str, pd.DataFrame], seconds: float
+) -> Iterator[duckdb.DuckDBPyConnection]:
+    """A connection that reaches these frames and nothing else, and is interrupted after `seconds`."""
     with duckdb.connect(config=LOCKED_DOWN) as db:
         # DuckDB draws the bar on standard output, where it would corrupt a reply.
-        db.execute("SET enable_progress_bar = false; SET lock_configuration = true")
+        db.execute(
+            "SET enable_progress_bar = false; SET TimeZone = 'UTC'; SET lock_configuration = true"
+        )
         for name, frame in frames.items():
             db.register(name, frame)
-        timer = threading.Timer(MAX_SECONDS, db.interrupt)
+        timer = threading.Timer(seconds, db.interrupt)
         timer.start()
         try:
+            yield db
+        finally:
+            timer.cancel()
+
+
+def run_query(sql: str, frames: Mapping[str, pd.DataFrame], budget: int) -> tuple[list[str], str]:
+    """Return the header and rows as JSON arrays, and advice if any were cut to fit `budget`."""
+    try:
+        with locked_down(frames, MAX_SECONDS) as db:
             kinds = [statement.type for statement in db.extract_statements(sql)]
             if kinds != [duckdb.StatementType.SELECT]:
                 raise InputError(f"Send one SELECT statement; the tables are {list(frames)}.")
             result = db.sql(sql).limit(MAX_ROWS + 1).to_arrow_table()
-        except duckdb.InterruptException as error:
-            raise InputError(f"The query ran past {MAX_SECONDS} s; make it simpler.") from error
-        except duckdb.Error as error:
-            raise InputError(f"{str(error)[:600]}\nThe tables are {list(frames)}.") from error
-        finally:
-            timer.cancel()
+    except duckdb.InterruptException as error:
+        raise InputError(f"The query ran past {MAX_SECONDS} s; make it simpler.") from error
+    except duckdb.Error as error:
+        raise InputError(f"{str(error)[:600]}\nThe tables are {list(frames)}.") from error
     # As many columns as leave room for the header and the first row.
     firsts = (
         _line([name, *column[:1].to_pylist()])

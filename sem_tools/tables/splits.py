@@ -27,6 +27,8 @@ class Splitter:
     times: np.ndarray | None = None
     units: np.ndarray | None = None
     """Shared by rows that must not be parted, such as copies. Unlike groups, they are stratified."""
+    known: np.ndarray | None = None
+    """The code of the first time at which each label is known, if that is not at once."""
     given: Sequence[Fold] = ()
     """The user's own folds. The last one judges, and the search has the others."""
 
@@ -50,7 +52,9 @@ class Splitter:
             return [fold for fold in cut if len(fold.train) and len(fold.valid)]
         if self.times is not None:
             parts = self.parts(rows, count + 1, seed)
-            return [Fold(rows[parts < part], rows[parts == part]) for part in np.unique(parts)[1:]]
+            later = ((rows[parts < part], rows[parts == part]) for part in np.unique(parts)[1:])
+            cut = (Fold(self.known_before(train, valid), valid) for train, valid in later)
+            return [fold for fold in cut if len(fold.train)]
         if self.groups is not None and self.classes is not None:
             y, groups = self.classes[rows], self.groups[rows]
             rarest = np.unique(y, return_counts=True)[1].min(initial=len(rows))
@@ -61,6 +65,12 @@ class Splitter:
                 return [Fold(rows[a], rows[b]) for a, b in cv.split(rows, y, groups) if len(b)]
         parts = self.parts(rows, count, seed)
         return [Fold(rows[parts != part], rows[parts == part]) for part in np.unique(parts)]
+
+    def known_before(self, rows: np.ndarray, later: np.ndarray) -> np.ndarray:
+        """Those of `rows` whose labels are known when the first of the `later` rows is predicted."""
+        if self.known is None or self.times is None or not len(later):
+            return rows
+        return rows[self.known[rows] <= self.times[later].min()]
 
     def held_back(self, rows: int, one_in: int, seed: int) -> np.ndarray:
         """The mask of a table's rows that are to judge."""

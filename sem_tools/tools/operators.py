@@ -33,7 +33,7 @@ def operator_tool(kind: type[Operator]) -> Tool:
     def run(call: Call, study: str, author: str, **arguments: Any) -> OperatorReply:
         direct = {name: arguments.pop(name, None) for name in ("max_calls", "out")}
         opened = call.workspace.study(study)
-        if "table" in arguments:
+        if arguments.get("table"):
             arguments["table"] = _side_table(call, opened, arguments["table"], arguments.get("on"))
         operator = kind(**arguments)
         if author == "direct":

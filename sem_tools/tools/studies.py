@@ -4,7 +4,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import BaseModel, Field
 
-from sem_tools.problem import NEVER_NEW, Problem, SideTable, Task
+from sem_tools.errors import InputError
+from sem_tools.problem import (
+    NEVER_NEW,
+    Correction,
+    Problem,
+    Question,
+    SideTable,
+    Task,
+    describe_links,
+)
 from sem_tools.tools.feedback import Trials, report_trials
 from sem_tools.tools.tool import REPLY_CHARACTERS, Call, tool
 
@@ -26,6 +35,7 @@ class Defined(BaseModel):
     training_rows: int
     sealed_rows: int
     warnings: list[str] = []
+    tables: list[str] = []
     next: str
 
 
@@ -53,12 +63,21 @@ class Shown(BaseModel):
 @tool()
 def define_problem(
     call: Call,
-    table: str,
+    table: Annotated[
+        str | Question, Field(description="A table's id, or rows to build from `database`")
+    ],
     target: Annotated[str | None, Field(description="Column to predict, if any")] = None,
     description: Annotated[str, Field(description="What the rows are, and the goal")] = "",
     exclude: Annotated[list[str], Field(description="Columns unknown at prediction time")] = [],  # noqa: B006
     group: Annotated[str | None, Field(description="Rows sharing this stay on one side")] = None,
     time: Annotated[str | None, Field(description="Validate on later rows")] = None,
+    database: Annotated[
+        str | None, Field(description="Folder, SQLite or DuckDB file, or PostgreSQL URL")
+    ] = None,
+    horizon: Annotated[str | None, Field(description="Until a label is known, such as 30d")] = None,
+    corrections: Annotated[
+        dict[str, Correction], Field(description="To the inferred schema, by table")
+    ] = {},  # noqa: B006
     never_new: Annotated[list[str], Field(description=NEVER_NEW)] = [],  # noqa: B006
     cv: Annotated[str | None, Field(description="A registered splitter")] = None,
     weight: str | None = None,
@@ -79,6 +98,15 @@ def define_problem(
     arguments = {name: value for name, value in locals().items() if name != "call"}
     from sem_tools.tables.profile import within
 
+    for name in ("database", "horizon", "corrections"):
+        del arguments[name]
+    if database or horizon or corrections or isinstance(table, Question):
+        if target is None:
+            raise InputError("With a `database` or a `horizon`, name the `target`.")
+        rows = table if isinstance(table, Question) else call.workspace.table(table)
+        when = {"target": target, "time": time, "horizon": horizon}
+        linked = call.workspace.link(rows, database, **when, corrections=corrections)  # type: ignore[arg-type]
+        arguments |= {**linked, "side_tables": {**linked.get("side_tables", {}), **side_tables}}
     study = call.workspace.define(Problem(**arguments))
     return Defined(
         study=study.id,
@@ -88,7 +116,8 @@ def define_problem(
         training_rows=len(study.training_rows),
         sealed_rows=int(study.sealed.sum()),
         warnings=within(study.warnings(), REPLY_CHARACTERS),
-        next="Call an operator, such as sem_gen_features, to get its brief.",
+        tables=within(describe_links(study.problem), REPLY_CHARACTERS // 2),
+        next=f"Call an operator, such as {'sem_agg_features' if database else 'sem_gen_features'}, to get its brief.",
     )
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from sem_tools.errors import DATA_NOTICE
 from sem_tools.operators import Inputs, Operator, Step
+from sem_tools.problem import describe_links
 from sem_tools.progress import Progress
 from sem_tools.tables.profile import quoted, within
 from sem_tools.tokens import CHARACTERS_PER_TOKEN, count_tokens, cut_to
@@ -12,7 +13,7 @@ from sem_tools.wording import plain
 
 PREFIX_TOKENS = 2700
 LEAST_COLUMN_TOKENS = 500
-SIDE_SHARE = 0.3
+SIDE_SHARE, DATABASE_SHARE = 0.3, 0.7
 
 COLUMN_RULES = """\
 - fit learns from a fold's training rows and returns any picklable state. transform returns a \
@@ -128,6 +129,10 @@ def _task(study: StudyState, operator: Operator, inputs: Inputs) -> str:
         }[study.data.goal.target.task]
         lines.append(f"Target: {quoted(problem.target, 200)} ({problem.task}; {labels}).")
         lines.append(f"Model: {study.model_description()}.")
+    if problem.horizon:
+        lines.append(
+            f"A row's label is known {problem.horizon:g} days (or clock units) after its time."
+        )
     if split := problem.time or problem.group:
         lines.append(f"Rows are split by {quoted(split)}: validation rows are later or new ones.")
     if guarded := [shift.whom for shift in study.shifts() if shift.column not in problem.never_new]:
@@ -150,13 +155,25 @@ def _data(study: StudyState, operator: Operator, inputs: Inputs, budget: int) ->
         return "\n".join([*lines, *own])
     arguments = repr(operator.model_dump(exclude={"instruction"}))
     df = df[sorted(df, key=lambda column: repr(column) not in arguments)]
-    for_sides = int(budget * SIDE_SHARE) if sides else 0
+    if schema := within(describe_links(problem), budget // 3):
+        budget -= sum(map(len, schema))
+    for_sides = int(budget * (DATABASE_SHARE if schema else SIDE_SHARE)) if sides else 0
     lines += disclosure.columns(df, budget - for_sides, problem.column_notes)
+    lines += (
+        ["Links (df is `data`; a table with a time is given to transform only):", *schema]
+        if schema
+        else []
+    )
     for side, frame in sides.items():
-        clock = study.data.time_columns.get(side)
+        clock = None if schema else study.data.time_columns.get(side)
         when = f"; history {clock}, given to transform only" if clock else ""
         lines.append(f"tables[{quoted(side)}] ({len(frame):,} rows{when}):")
-        lines += disclosure.columns(frame, for_sides // len(sides), problem.column_notes)
+        shown = disclosure.columns(frame, for_sides // len(sides), problem.column_notes)
+        if schema and len(shown) < frame.shape[1]:  # Names matter most.
+            shown = [
+                ", ".join(within((f"{name} {dtype}" for name, dtype in frame.dtypes.items()), 500))
+            ]
+        lines += shown
     if sides and "transform" in operator.defines:
         lines.append("fit and transform get side tables if they have a parameter named `tables`.")
     return "\n".join(lines)

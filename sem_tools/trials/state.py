@@ -86,7 +86,8 @@ class StudyState:
     @cached_property
     def training_rows(self) -> np.ndarray:
         given = self.data.splitter.given
-        return given[-1].train if given else np.flatnonzero(self.data.usable & ~self.sealed)
+        rows = given[-1].train if given else np.flatnonzero(self.data.usable & ~self.sealed)
+        return self.data.splitter.known_before(rows, np.flatnonzero(self.sealed))
 
     @cached_property
     def _training_inputs(self) -> pd.DataFrame:
@@ -122,6 +123,11 @@ class StudyState:
             splitter = replace(splitter, classes=None)  # Its stored scores are of those folds.
         folds = splitter.folds(rows, count or self.problem.folds, seed)
         if len(folds) < 2:
+            if self.problem.horizon:
+                raise InputError(
+                    "Too few labels are known before later cut-offs to check a program on; give "
+                    "more cut-offs, or a shorter `horizon`."
+                )
             raise InputError("There are too few rows to check a program on.")
         return folds
 
@@ -170,7 +176,7 @@ class StudyState:
 
     def warnings(self) -> list[str]:
         """What the user should know of the problem before a search."""
-        notes = [leakage_warning(name) for name in self.leaky_columns()]
+        notes = [*map(leakage_warning, self.leaky_columns()), *self.problem.notes]
         if together := self.problem.together:
             notes.append(
                 f"Rows with the same {listed(together)} share their label, so the split is by that "
@@ -326,7 +332,10 @@ class StudyState:
     def visible_tables(self) -> dict[str, pd.DataFrame]:
         """The unsealed rows under the name "data", and the side tables under theirs."""
         self.open_training_rows()
-        return {**self.visible_side_tables(), "data": self.data.table.frame[~self.sealed]}
+        visible = ~self.sealed
+        if self.problem.horizon:  # A label that reaches into the sealed period tells of it.
+            visible = np.isin(np.arange(len(visible)), self.training_rows)
+        return {**self.visible_side_tables(), "data": self.data.table.frame[visible]}
 
     def input_spec(self, trial: Trial) -> InputSpec:
         """What a transformer for this trial must know of its input."""

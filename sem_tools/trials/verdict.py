@@ -302,9 +302,8 @@ def stored_verdict(study: StudyState, trial: Trial) -> Verdict | None:
 
 def _look_key(study: StudyState, trial: Trial) -> str:
     # A field that came after 0.2.0 counts only when set, so that earlier verdicts are found.
-    later = ("together", "has_copies", "cv", "max_rows")
-    unset = {name for name in later if not getattr(study.problem, name)}
-    idle = {"description", "column_notes", "seed", "folds", "never_new", *unset}
+    unset = {name for name in ("together", "has_copies", "cv") if not getattr(study.problem, name)}
+    idle = {"description", "notes", "column_notes", "seed", "folds", "never_new", *unset}
     programs = [step.program.digest for step in trial.steps]
     attached = {
         n: t.id for n, t in study.data.side_tables.items() if n not in study.problem.side_tables

@@ -1,3 +1,6 @@
+import builtins
+import symtable
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sem_tools import blocks
+from sem_tools.programs.linker import link
 
 keys = st.sampled_from([1, 2, 3, None])
 events = st.lists(st.tuples(keys, st.integers(0, 9), st.integers(-5, 5) | st.none()), max_size=25)
@@ -112,3 +116,13 @@ def test_a_risk_score_gives_zero_its_own_points_and_adds_up_to_log_odds():
     odds = np.exp(blocks.add_up(pd.DataFrame({"level": [0, 1.5, 8]}), card))
     assert list(odds / (1 + odds)) == pytest.approx([0.8, 1.5 / 12, 8 / 12], abs=0.06)
     assert blocks.add_up(df, blocks.fit_risk_score(df, y & False, ["level"])).nunique() == 1
+
+
+@pytest.mark.parametrize("name", [*blocks.__all__, "Chain", "ColumnEncoder", "BlendClassifier"])
+def test_linked_source_defines_every_name_that_it_uses(name):
+    exec(source := link([name]).source, namespace := {"__name__": __name__})
+    tables, used = [symtable.symtable(source, name, "exec")], set()
+    for table in tables:
+        tables += table.get_children()
+        used |= {symbol.get_name() for symbol in table.get_symbols() if symbol.is_global()}
+    assert used <= {*namespace, *dir(builtins)}

@@ -7,7 +7,7 @@ from support import feature, study_of
 
 from sem_tools import InputError, SideTable, blocks
 from sem_tools.export.module import render_module
-from sem_tools.features.side_features import _candidates
+from sem_tools.features.linked import Candidates
 from sem_tools.operators import AggFeatures
 from sem_tools.programs.recipes import program_for
 from sem_tools.programs.table_templates import Window
@@ -87,12 +87,11 @@ def test_history_that_no_program_reads_may_be_stale(workspace):
         features.transform(LATE, {"z": SALES})
 
 
-def test_the_built_in_author_looks_back_no_further_than_history_goes(workspace):
-    lengths = {
-        candidate.length
-        for candidate in _candidates(study_with(workspace).data, SUMS.table, SUMS.on)
-    }
-    assert lengths == {1, 3, 7, 28}
+def test_no_window_reaches_past_the_historys_start(workspace):
+    study = study_with(workspace)
+    candidates = Candidates(study.data, study.inputs([]).df, names_values=True)
+    lengths = {item.span.days for item in candidates.of(*candidates.links.paths)} - {None}
+    assert len(lengths) > 2 and max(lengths) <= 90
 
 
 EARLY = {

@@ -7,7 +7,7 @@ RUN apt-get update \
     && apt-get install --yes --no-install-recommends libgomp1 libseccomp2 \
     && rm -rf /var/lib/apt/lists/*
 
-ARG PACKAGES="numpy pandas pyarrow scipy scikit-learn lightgbm rapidfuzz cloudpickle pyseccomp"
+ARG PACKAGES="numpy pandas pyarrow scipy scikit-learn lightgbm rapidfuzz duckdb cloudpickle pyseccomp"
 RUN python -m pip install --no-cache-dir ${PACKAGES}
 
 # Otherwise gVisor and Podman would make these writable, and files would outlive a call.

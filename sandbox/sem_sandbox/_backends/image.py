@@ -21,7 +21,7 @@ _REPOSITORY = "sem-tools-sandbox"
 _CLOSED_FOLDERS = ("etc", "run", "tmp", "tmp/.keep", "var", "var/tmp")
 _DOCKERFILE = Path(__file__).with_name("Dockerfile")
 _PACKAGES = (
-    "numpy pandas pyarrow scipy scikit-learn lightgbm rapidfuzz cloudpickle pyseccomp tzdata"
+    "numpy pandas pyarrow scipy scikit-learn lightgbm rapidfuzz duckdb cloudpickle pyseccomp tzdata"
 )
 _MODEL_PACKAGES = "torch transformers pillow soundfile"
 

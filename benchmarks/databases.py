@@ -1,0 +1,127 @@
+"""Features from a database, beside getML's, under one LightGBM.
+
+    python benchmarks/databases.py DATABASES [TASK ...] [--getml PYTHON]
+
+DATABASES has a folder of Parquet tables for each database. Its database.json gives the tasks, and the
+schema for getML; `improve` gets the tables alone, and the task's rows from before the test period.
+"""
+
+import argparse
+import json
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from lightgbm import LGBMClassifier, LGBMRegressor
+from sklearn.metrics import roc_auc_score, root_mean_squared_error
+
+import sem_tools
+
+SETTINGS = {
+    "n_estimators": 300, "learning_rate": 0.03, "num_leaves": 15, "min_child_samples": 50,
+    "colsample_bytree": 0.3, "subsample": 0.8, "subsample_freq": 1, "reg_lambda": 10, "max_bin": 63,
+    "random_state": 0, "verbose": -1,
+}  # fmt: skip
+GETML_DAYS = {"f1": (60, 365, 1100), "flights": (0.1, 1, 14), "grocery": (7, 28, 112)}
+
+
+def error(train, test, y, y_test, task):
+    """Without raw dates, and with text and links of up to 200 levels as categories."""
+    both = pd.concat([train, test], ignore_index=True).select_dtypes(
+        exclude=["datetime", "datetimetz"]
+    )
+    levels = [name for name in both if name in task["links"] or both[name].dtype.kind == "O"]
+    both = both.drop(columns=[name for name in levels if both[name].nunique() > 200])
+    both = both.astype({name: "category" for name in levels if name in both})
+    both.columns = [f"c{place}" for place in range(both.shape[1])]
+    known, new = both[: len(train)], both[len(train) :]
+    if task["task"] == "regression":
+        return root_mean_squared_error(y_test, LGBMRegressor(**SETTINGS).fit(known, y).predict(new))
+    return 1 - roc_auc_score(
+        y_test, LGBMClassifier(**SETTINGS).fit(known, y).predict_proba(new)[:, 1]
+    )
+
+
+def ours(tables, train, test, y, task):
+    said = []
+    with tempfile.TemporaryDirectory() as home:
+        started = time.perf_counter()
+        result = sem_tools.improve(
+            train.join(y),
+            y.name,
+            time=task["time"],
+            horizon=f"{task['horizon_days']}d",
+            database=tables,
+            workspace=sem_tools.Workspace(home),
+            progress=lambda message: said.append((message, time.perf_counter())),
+        )
+        seconds = time.perf_counter() - started
+        features = result.transformer
+        frames = features.fit_transform(train, y), features.transform(test)
+    at = next(place for place, (message, _) in enumerate(said) if message.startswith("Computing"))
+    count = int(said[at][0].split()[1].replace(",", ""))
+    each = (said[at + 1][1] - said[at - 1][1]) / count
+    started = time.perf_counter()
+    for row in range(20):
+        features.transform(test[row : row + 1])
+    one_row, kept = 50 * (time.perf_counter() - started), len(result.exported.features)
+    about = f"{result.verdict}, {kept} of {count:,}, one row in {one_row:.0f} ms"
+    return frames, seconds, each, about
+
+
+def getml(python, folder, name, train, test, task):
+    with tempfile.TemporaryDirectory() as out:
+        days = json.dumps(GETML_DAYS.get(folder.name, (7, 28, 365)))
+        script = Path(__file__).with_name("getml_features.py")
+        subprocess.run([python, script, folder, name, days, out], check=True, capture_output=True)
+        made = [pd.read_parquet(Path(out, f"{part}.parquet")) for part in ("train", "test")]
+        seconds = float(Path(out, "seconds").read_text())
+    schema, frames = json.loads((folder / "database.json").read_text())["tables"], []
+    for rows, features in zip((train, test), made, strict=True):
+        for link, parent in task["links"].items():  # Lookups, which it does not make itself.
+            table = pd.read_parquet(folder / schema[parent]["file"]).set_index(
+                schema[parent]["key"]
+            )
+            rows = rows.join(table.add_prefix(f"{parent}_"), on=link)
+        frames.append(rows.join(features.set_axis(rows.index)))
+    return frames, seconds, seconds / made[0].shape[1], f"{made[0].shape[1]} features"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("databases", type=Path)
+    parser.add_argument("tasks", nargs="*")
+    parser.add_argument("--getml", metavar="PYTHON", help="has getml 1.5.1 and pandas 2.2")
+    options, removed = parser.parse_args(), []
+    for file in sorted(options.databases.glob("*/database.json")):
+        about, folder = json.loads(file.read_text()), file.parent
+        for name, task in about["tasks"].items():
+            if options.tasks and name not in options.tasks:
+                continue
+            tables = {n: pd.read_parquet(folder / t["file"]) for n, t in about["tables"].items()}
+            rows = pd.read_parquet(folder / task["file"])
+            y, is_test = rows.pop(task["target"]), rows[task["time"]] >= task["test_from"]
+            train, test, errors = rows[~is_test], rows[is_test], {}
+            runs = {"sem-tools": ours(tables, train, test, y[~is_test], task)}
+            if options.getml:
+                runs["getML"] = getml(options.getml, folder, name, train, test, task)
+            for who, (frames, seconds, each, more) in runs.items():
+                errors[who] = error(*frames, y[~is_test], y[is_test], task)
+                score = errors[who] if task["task"] == "regression" else 1 - errors[who]
+                print(
+                    f"{name}, {who}: {score:.4g} in {seconds:.1f} s, {1000 * each:.2g} ms a feature; {more}",
+                    flush=True,
+                )
+            if options.getml:
+                removed.append(1 - errors["sem-tools"] / errors["getML"])
+    if removed:
+        print(
+            f"Of getML's error, {np.mean(removed):+.1%} is removed; at the least {min(removed):+.1%}"
+        )
+
+
+if __name__ == "__main__":
+    main()
