@@ -12,7 +12,7 @@ source, out = Path(sys.argv[1]), Path(__file__).parents[1] / "cli" / "sem_cli" /
 flights, weather, planes = (
     pd.read_csv(next(source.glob(f"{name}.csv*"))) for name in ("flights", "weather", "planes")
 )
-flights, weather = (table[table["month"].between(4, 7)] for table in (flights, weather))
+flights, weather = (table[table["month"].between(1, 7)] for table in (flights, weather))
 flights = flights[(flights["origin"] != "LGA") & flights["dep_delay"].notna()]
 due = pd.to_datetime(flights[["year", "month", "day", "hour", "minute"]])
 keys = ["origin", "carrier", "tailnum", "dest"]
@@ -28,7 +28,7 @@ readings = weather[["origin", "temp", "humid", "wind_speed", "precip", "visib"]]
     read_at=read_at
 )
 tables = {
-    "departures": asked.sample(12_000, random_state=0).sort_values("asked_at"),
+    "departures": asked.sample(24_000, random_state=0).sort_values("asked_at"),
     "database/flights": left.sort_values("left_at"),
     "database/weather": readings[readings["origin"] != "LGA"].round({"wind_speed": 1}),
     "database/planes": planes.loc[

@@ -12,6 +12,7 @@ from sem_tools.blend.levels import Cells, LevelOrder
 from sem_tools.blocks.scorecard import SCORED_LEVELS, spline_basis
 
 ADDITIVE_TERMS = 500
+ADDITIVE_CELLS = 1_200_000
 NEWTON_STEPS = 15
 KERNEL_COLUMNS = 40
 KERNEL_PENALTIES = (0.03, 0.3, 2.0)
@@ -55,7 +56,9 @@ class AdditiveRidge(Smoother):
     def _fit(self, cells: Cells, table: np.ndarray, y: np.ndarray, w: np.ndarray) -> np.ndarray:
         self.knots_, shapes, terms = {}, list[np.ndarray](), []
         for column in np.argsort(-self.relevance, kind="stable"):
-            if sum(shape.shape[1] for shape in shapes) > min(ADDITIVE_TERMS, 2 * len(y)):
+            if sum(shape.shape[1] for shape in shapes) > min(
+                ADDITIVE_TERMS, 2 * len(y), ADDITIVE_CELLS / len(y)
+            ):
                 break
             values, knots = self._values(cells, table, column), None
             if values.dtype.kind == "i":

@@ -25,6 +25,8 @@ class Past:
     one of a linked table, as Through(link, table, key, column).
     """
 
+    now: np.ndarray
+
     def __init__(
         self,
         df: pd.DataFrame,
@@ -158,7 +160,7 @@ class Past:
         return np.where(is_there, (self.now - self.line.times_of(cells)) / self.unit, np.nan)
 
     def _first(self, days: float | None, last: int | None) -> np.ndarray:
-        if days not in self._firsts:
+        if days is not None and days not in self._firsts:
             first = self.line.place(self.keys, self.ends - np.round(days * self.unit, 6))
             self._firsts[days] = np.minimum(first, self.stop)
         return (

@@ -1,5 +1,6 @@
 """A table's events, ordered once by key and time, so that any window's total is one subtraction."""
 
+import functools
 import threading
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -10,7 +11,7 @@ import pandas as pd
 from sem_tools.blocks.arithmetic import number, on_one_scale
 from sem_tools.blocks.lookups import as_text, comparable, keys_of
 
-REMEMBERED_BYTES = 3 * 2**29
+REMEMBERED_BYTES = 2**30
 
 
 class Through(NamedTuple):
@@ -24,6 +25,9 @@ class Through(NamedTuple):
 
 class Tables(dict):
     """Side tables by name. They remember what was worked out from them, until one is replaced."""
+
+    memory: dict[Hashable, Any]
+    lock: threading.RLock
 
     def __init__(self, tables: Mapping[str, Any] = {}, like: Any = None) -> None:
         super().__init__(tables)
@@ -113,10 +117,34 @@ class KeyIndex:
         self.keys = table[list(columns)].iloc[rows[:-1]].reset_index(drop=True)
         self._known = keys_of(self.keys, columns)
         self.index = _as_index(self._known) if columns else pd.RangeIndex(1)
+        self._kinds = "".join(dtype.kind for dtype in self.keys.dtypes)
+
+    @functools.cached_property
+    def _codes_by_key(self) -> dict[tuple[Any, ...], int]:
+        parts = (
+            self._known[i] if kind == "O" else self.keys.iloc[:, i]
+            for i, kind in enumerate(self._kinds)
+        )
+        return {
+            key: code for code, key in enumerate(zip(*(p.tolist() for p in parts), strict=True), 1)
+        }
 
     def find(self, df: pd.DataFrame, columns: Sequence[str]) -> np.ndarray:
         if not self._known.shape[1]:
             return np.ones(len(df), np.int64)
+        cells = [df[name] for name in columns]
+        if (
+            len(df) == 1
+            and self._kinds == "".join(c.dtype.kind for c in cells)
+            and "M" not in self._kinds
+        ):
+            key = tuple(column.array[0] for column in cells)
+            if all(
+                isinstance(part, str)
+                for part, kind in zip(key, self._kinds, strict=True)
+                if kind == "O"
+            ):
+                return np.array([self._codes_by_key.get(key, 0)])  # pandas takes a millisecond.
         given, index = keys_of(df, columns), self.index
         if list(given.dtypes) != list(self._known.dtypes):
             pairs = {i: comparable(given[i], self._known[i]) for i in given}

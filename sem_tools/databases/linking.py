@@ -1,7 +1,6 @@
 """The fields of a problem, from its rows and a database."""
 
 from collections.abc import Callable
-from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -62,7 +61,7 @@ def _horizon(horizon: Any, rows: pd.DataFrame, time: str | None) -> float | None
         raise InputError("`horizon` needs `time`, the column with each row's cut-off.")
     if rows[time].dtype.kind not in "iuf":
         return in_days(horizon, "horizon")
-    number = horizon if isinstance(horizon, Real) else pd.to_numeric(str(horizon), errors="coerce")
+    number = pd.to_numeric(str(horizon), errors="coerce")
     if not number > 0:
         raise InputError(f"{time!r} holds numbers, so give `horizon` as a number in the same unit.")
     return float(number)

@@ -7,6 +7,7 @@ import pandas as pd
 
 from sem_tools.blocks.timelines import KeyIndex
 from sem_tools.evaluation.entities import is_named_like_id
+from sem_tools.problem import ROWS
 from sem_tools.tables.columns import words_of
 
 SAMPLED_CELLS = 20_000
@@ -53,7 +54,7 @@ def find_links(
         dict(declared),
         {name: KeyIndex(frames[name], [key]) for name, key in keys.items()},
     )
-    loose = {}
+    loose: dict[tuple[str, str], pd.Series] = {}
     for table, frame in frames.items():
         for column in (c for c in frame if (table, c) not in links and _holds_ids(frame[c])):
             cells = frame[column].iloc[:: 1 + len(frame) // SAMPLED_CELLS].dropna().to_frame()
@@ -62,7 +63,8 @@ def find_links(
                 if parent == table or (column == keys.get(table) and not _stem(column)):
                     continue
                 is_named = _names(column, parent, key)
-                if is_named or (cells[column].dtype.kind == "O" and cells[column].nunique() > 2):
+                is_text = cells[column].dtype.kind == frames[parent][key].dtype.kind == "O"
+                if is_named or (is_text and cells[column].nunique() > 2):
                     share = (indexes[parent].find(cells, [column]) > 0).mean()
                     if share >= (MIN_MATCHED if is_named else MIN_MATCHED_UNNAMED):
                         is_own = _stem(parent) == _stem(column)
@@ -73,12 +75,24 @@ def find_links(
                 column != keys.get(table) or _outranks(max(found), table, column, frames)
             ):
                 links[table, column] = max(found)[-1]
-            elif column != keys.get(table) and is_named_like_id(column) and _stem(column):
-                loose[table, column] = cells[column]
+            elif column != keys.get(table) and _stem(column):
+                is_text = cells[column].dtype.kind == "O" and 1 < cells[column].nunique() < len(
+                    cells
+                )
+                loose |= (
+                    {(table, column): cells[column]} if is_text or is_named_like_id(column) else {}
+                )
     for (table, column), cells in loose.items():
-        partners = (o for (t, c), o in loose.items() if t != table and _stem(c) == _stem(column))
-        if any(_overlap(cells, other) for other in partners):
-            links[table, column] = _stem(column) + ("_id" if _stem(column) in frames else "")
+        for other, partner in loose:
+            is_partner = other < table and _stem(partner) == _stem(column)
+            # Among the other tables, a shared word such as "status" is no link.
+            if is_partner and (ROWS in (table, other) or is_named_like_id(column)):
+                sample, whole = (cells, frames[other][partner])
+                if len(frames[table]) > len(whole):
+                    sample, whole = loose[other, partner], frames[table][column]
+                if _overlap(sample, whole):
+                    name = _stem(column) + ("_id" if _stem(column) in frames else "")
+                    links[table, column] = links[other, partner] = name
     # A table whose key links on describes the same things as that table.
     same = {table: links[table, key] for table, key in keys.items() if (table, key) in links}
     return {place: same.get(to, to) for place, to in links.items()}
@@ -106,10 +120,8 @@ def _names(column: str, parent: str, key: str) -> bool:
 
 
 def _overlap(cells: pd.Series, other: pd.Series) -> bool:
-    return bool(
-        (KeyIndex(other.to_frame(), [other.name]).find(cells.to_frame(), [cells.name]) > 0).mean()
-        > 0.1
-    )
+    known = KeyIndex(pd.DataFrame({"key": other.unique()}), ["key"])
+    return bool((known.find(cells.to_frame("key"), ["key"]) > 0).mean() > 0.1)
 
 
 def _holds_ids(cells: pd.Series) -> bool:

@@ -122,7 +122,7 @@ def read_postgres(url: str) -> Contents:
         with psycopg.connect(url, connect_timeout=20) as db:
             db.read_only, db.isolation_level = True, psycopg.IsolationLevel.REPEATABLE_READ
             db.execute("SET LOCAL TimeZone = 'UTC'; SET LOCAL DateStyle = 'ISO'")
-            names = dict(db.execute(POSTGRES_TABLES).fetchall())
+            names: dict[int, str] = dict(db.execute(POSTGRES_TABLES).fetchall())
             for name in _sized(db, names.values()):
                 found.frames[name] = _copied(db, name)
             for table, column, parent, key in db.execute(POSTGRES_CONSTRAINTS).fetchall():

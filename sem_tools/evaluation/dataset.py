@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from sem_tools.blocks.timelines import Tables
 from sem_tools.errors import InputError
 from sem_tools.evaluation.dated_sides import with_history_declared
 from sem_tools.evaluation.entities import Entities, entity_codes
@@ -48,7 +49,7 @@ class Dataset:
     table: Table
     X: pd.DataFrame
     side_tables: dict[str, Table]
-    tables: dict[str, pd.DataFrame]
+    tables: Tables
     """The side tables as programs get them."""
     setup: InputSpec
     splitter: Splitter

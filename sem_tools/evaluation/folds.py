@@ -13,8 +13,9 @@ from sem_tools.errors import ProgramError
 from sem_tools.evaluation.dataset import Dataset
 from sem_tools.programs.consistency import check_transform, checked_prepare
 from sem_tools.programs.program import Program
+from sem_tools.programs.recipes import is_template
 from sem_tools.programs.runner import Fitted, Runner, StepProxy, needs_sandbox
-from sem_tools.programs.runtime import with_columns
+from sem_tools.programs.runtime import FitContext, with_columns
 from sem_tools.tables.columns import listed
 from sem_tools.tables.splits import Fold
 
@@ -128,7 +129,10 @@ class FoldTransformer:
             train, valid = both[: len(train)], both[len(train) :].reset_index(drop=True)
         probing = fold == 0 and row_wise and needs_sandbox(step.program)
         training = dataset.training(self.folds[fold].train)
-        fitted = step.fit(train, training, dataset.tables, [valid], keep_state=probing)
+        if self._is_lookup(program) and data is self.after([], fold):
+            fitted = self._looked_up(step, fold)
+        else:
+            fitted = step.fit(train, training, dataset.tables, [valid], keep_state=probing)
         seconds = time.perf_counter() - started
         for df, columns in ((data.train, fitted.train), (data.valid, fitted.batches[0])):
             if check:
@@ -141,6 +145,20 @@ class FoldTransformer:
         fitted = replace(fitted, drop=[name for name in fitted.drop if name not in asked])
         asked_drops = tuple(dict.fromkeys([*data.asked_drops, *asked]))
         return replace(data.after(fitted), seconds=data.seconds + seconds, asked_drops=asked_drops)
+
+    @staticmethod
+    def _is_lookup(program: Program) -> bool:
+        """Whether it is one of ours that learns nothing, and only summarises side tables."""
+        return {item["kind"] for item in program.recipe or ()} - {"reserved"} == {
+            "summary"
+        } and is_template(program)
+
+    def _looked_up(self, step: StepProxy, fold: int) -> Fitted:
+        """All folds of all evaluators share one pass over the side tables."""
+        X, tables = self.dataset.X, self.dataset.tables
+        whole = tables.once(step.program.source, lambda: step.fit(X, FitContext(), tables))
+        train, valid = (whole.train.iloc[rows].reset_index(drop=True) for rows in self.folds[fold])
+        return replace(whole, train=train, batches=[valid])
 
     def _check_names(self, fitted: Fitted) -> None:
         if taken := [name for name in fitted.features if name in self.dataset.setup.ignored]:

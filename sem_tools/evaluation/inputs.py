@@ -23,7 +23,7 @@ from sem_tools.tables.table import Table
 
 def read_inputs(
     problem: Problem, table: Table, sides: Mapping[str, Table]
-) -> tuple[pd.DataFrame, dict[str, pd.DataFrame], InputSpec]:
+) -> tuple[pd.DataFrame, Tables, InputSpec]:
     """The input columns, the side tables, and what a transformer must know of them."""
     frame, splitters = table.frame, [problem.group, problem.time]
     unknown = [problem.target, problem.weight, *problem.exclude]

@@ -10,8 +10,6 @@ from sem_tools.parallel import parallel_map
 from sem_tools.progress import Progress
 
 SIZES = (1, 2, 4, 7, 10, 15, 25, 40)
-TOLERANCE_ALPHA = 0.4
-"""A smaller set is as good if it is behind by less than a quarter of a standard error."""
 REFIT_CELLS = 3_000_000
 """Leaving out one feature at a time stops after models were fitted on this many cells."""
 LEAST_FIT_CELLS = 120_000
@@ -47,14 +45,13 @@ class Selector:
         return Score.joined(parallel_map(on, self.parts))
 
     def leading(self, ranked: Sequence[str]) -> list[str]:
-        """The fewest of the first features that do about as well as any more."""
+        """The fewest of the first features that do as well as any more."""
         sizes = [*(size for size in SIZES if size < len(ranked) - 1), len(ranked)]
-        best = kept = list(ranked)
+        kept = list(ranked)
         for size in reversed(sizes[:-1]):
-            if self.progress.is_late or not self._matches(ranked[:size], best):
+            if self.progress.is_late or self.score(ranked[:size]).value < self.score(kept).value:
                 break
             kept = list(ranked[:size])
-            best = max(best, kept, key=lambda names: self.score(names).value)
         return kept
 
     def earning(self, ranked: Sequence[str]) -> list[str]:
@@ -68,6 +65,3 @@ class Selector:
             rest = [other for other in kept if other != name]
             kept = rest if self.score(rest).value >= self.score(kept).value else kept
         return kept
-
-    def _matches(self, fewer: Sequence[str], more: Sequence[str]) -> bool:
-        return self.score(more).gain_over(self.score(fewer), TOLERANCE_ALPHA).low <= 0

@@ -28,7 +28,9 @@ def feature_plots(study: StudyState, trial: Trial) -> dict[str, dict[str, Any]]:
         targets = pd.DataFrame({f"Mean {study.problem.target}": y})
     else:
         classes = list(enumerate(target.labels))[target.task == "binary" :]
-        targets = pd.DataFrame({f"Share of {label}": y == code for code, label in classes})
+        targets = pd.DataFrame(
+            {f"Share with {study.problem.target} {label}": y == code for code, label in classes}
+        )
     return {name: _plot(df[name], targets) for name in list(trial.features)[:PLOTTED_FEATURES]}
 
 

@@ -38,7 +38,7 @@ def added_information(
         "min_data_in_leaf": int(np.clip(len(X) // 100, 10, 100)),
     }
     for booster, left in zip(
-        boosters(X[some], errors[some], 40, **settings), new_errors.T, strict=True
+        boosters(X[some], errors[some], 40, None, **settings), new_errors.T, strict=True
     ):
         usual = booster.predict(new_X, num_threads=1)
         for place in np.flatnonzero(booster.feature_importance()[:count]):

@@ -1,6 +1,6 @@
 """The built-in author of features from linked tables: thousands are computed, and chosen together."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,7 @@ from sem_tools.tables.parts import parts_in_time
 
 MAX_CELLS = 60_000_000
 MAX_ROWS = 30_000
+LABEL_HISTORY_EVENTS = 5_000_000
 
 
 class Candidates:
@@ -83,7 +84,9 @@ def propose_summaries(
             for place in np.sort(np.random.default_rng(0).choice(len(items), room, replace=False))
         ]
     progress.say(f"Computing {len(items):,} features along {len(paths)} link(s)")
-    labelled = {} if table else _label_histories(evaluator, df, rows)
+    # A program that learns is run again in every fold.
+    is_large = sum(map(len, data.tables.values())) > LABEL_HISTORY_EVENTS
+    labelled = {} if table or is_large else _label_histories(evaluator, df, rows)
     inputs = Values(df.drop(columns=data.setup.hidden)).table
     X, targets = (
         np.empty((len(items) + len(labelled) + inputs.shape[1], len(df)), np.float32),
@@ -99,7 +102,9 @@ def propose_summaries(
     items += labelled
     progress.say("Choosing among them")
     is_binary = data.goal.target.labels is not None
-    return [items[place] for place in choose_together(X, len(items), targets, is_binary, most)]
+    return [
+        items[place] for place in sorted(choose_together(X, len(items), targets, is_binary, most))
+    ]
 
 
 def _targets(data: Dataset, rows: np.ndarray) -> np.ndarray:
@@ -128,7 +133,7 @@ def _as_floats(values: Any, target: np.ndarray) -> np.ndarray:
 
 
 def _label_histories(
-    evaluator: Evaluator, df: pd.DataFrame, rows: Sequence[int]
+    evaluator: Evaluator, df: pd.DataFrame, rows: np.ndarray
 ) -> dict[Template, np.ndarray]:
     """They are as stale here as they will be in use, where only the training labels are known."""
     data, found = evaluator.data, dict[Template, np.ndarray]()

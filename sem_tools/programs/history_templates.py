@@ -172,7 +172,12 @@ class Summary(Template):
             if has_span
             else []
         )
-        start, end = slug(*whose, path.table, *what, *(where or ())), slug(*when)
+        start, end = (
+            slug(*whose, path.table, *what, *(where or ())),
+            slug(
+                *(["in"] if where and when and self.span.days and not self.span.last else []), *when
+            ),
+        )
         return slug_of_bytes(start, LONGEST_NAME - len(end) - 3) + (f"_{end}" if end else "")
 
     def _reason(self) -> str:

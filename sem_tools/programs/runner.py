@@ -4,7 +4,7 @@ import threading
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import pandas as pd
@@ -66,11 +66,9 @@ class Runner:
 
     def _run(self, program: Program, job: str, given: dict[str, Any], **needs: Any) -> Any:
         if not needs_sandbox(program):
-            namespace = program.literals() or {}
-            if is_template(program):
-                exec(compile(program.source, "program", "exec"), namespace)
+            namespace = _defined_by(program.source) if is_template(program) else program.literals()
             try:
-                return run_job(namespace, job, given)
+                return run_job(namespace or {}, job, given)
             except KeyError as error:  # An earlier step that made its input was replaced.
                 reason = "it reads a column that is not there"
                 raise ProgramError(
@@ -104,6 +102,13 @@ class Runner:
         return self._shared[id(table)]
 
 
+@lru_cache(maxsize=256)
+def _defined_by(template: str) -> dict[str, Any]:
+    namespace: dict[str, Any] = {}
+    exec(compile(template, "program", "exec"), namespace)
+    return namespace
+
+
 def _names_in(given: Mapping[str, Any]) -> Iterator[Any]:
     """All the names and reasons in a job's input or result."""
     for frame in [given.get("train"), given.get("rows"), *given.get("batches", ())]:
@@ -124,7 +129,7 @@ class StepProxy:
 
     @cached_property
     def has_prepare(self) -> bool:
-        return "prepare" in self.program.functions()
+        return "prepare" in self.program.source and "prepare" in self.program.functions()
 
     def prepare(self, batches: list[pd.DataFrame]) -> list[pd.DataFrame]:
         try:

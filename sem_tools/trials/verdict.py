@@ -143,7 +143,7 @@ class Verdict(BaseModel):
                 lines.append(f"That figure is for {self.holds_for}.")
             lines += [shift.sentence(self.metric) for shift in self.shifts]
             if self.left_out:
-                lines.append(f"Left out, for adding nothing: {listed(self.left_out)}.")
+                lines.append(f"Left out, for adding nothing: {listed(self.left_out, most=2)}.")
             lines += [self.drop.sentence()] if self.drop else []
             if gain.low > 0 and not self.beats_constant:
                 lines.append(f"It is not clearly better than a constant ({plain(self.constant)}).")

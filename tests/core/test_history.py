@@ -90,7 +90,9 @@ def test_history_that_no_program_reads_may_be_stale(workspace):
 def test_no_window_reaches_past_the_historys_start(workspace):
     study = study_with(workspace)
     candidates = Candidates(study.data, study.inputs([]).df, names_values=True)
-    lengths = {item.span.days for item in candidates.of(*candidates.links.paths)} - {None}
+    lengths = {
+        item.span.days for item in candidates.of(candidates.links.path(SUMS.table, SUMS.on))
+    } - {None}
     assert len(lengths) > 2 and max(lengths) <= 90
 
 

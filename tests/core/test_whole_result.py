@@ -80,7 +80,7 @@ def test_the_export_predicts_alike_by_command_by_pickle_and_from_source(result, 
 
 def test_the_report_has_the_plain_score_and_a_plot_of_each_feature(result):
     page = result._repr_html_()
-    assert "The model on the plain columns" in page and "Share of yes by a_times_b" in page
+    assert "The model on the plain columns" in page and "Share with y yes by a_times_b" in page
 
 
 def test_a_drop_is_judged_apart_and_the_columns_stay(confined, workspace):
