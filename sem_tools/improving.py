@@ -24,7 +24,7 @@ from sem_tools.workspace import Workspace
 
 OUTER_FOLDS_SECONDS, FULL_MODEL_SECONDS = 40, 12
 OUTER_FOLDS_ROWS, OUTER_FOLDS_CELLS = 1200, 20_000
-LINKED_FEATURES = 40
+LARGE_TABLE_FEATURES, LINKED_FEATURES = 16, 40
 SEARCH_SHARE = 0.45
 CELLS_PER_SECOND, TEXT_CELLS, LEAST_WIDTH, LEAST_ROWS = 12_000, 20, 10, 512
 
@@ -160,7 +160,9 @@ def improve_study(
     time_budget: float | None = None,
     started: float | None = None,
 ) -> Result:
-    started, operator, searching = started or monotonic(), GenFeatures(), progress
+    started, searching = started or monotonic(), progress
+    is_small = len(study.training_rows) < SMALL_TABLE_ROWS
+    operator = GenFeatures() if is_small else GenFeatures(k=LARGE_TABLE_FEATURES)
     if time_budget:
         study = _affordable(workspace, study, time_budget, started, progress)
         left = started + time_budget - monotonic()

@@ -44,6 +44,7 @@ class Confirmer:
         self.errors, self.evaluator, self.progress = errors, errors.evaluator, progress
         is_small, folds = len(errors.rows) < SMALL_TABLE_ROWS, range(len(errors.results))
         self.folds = folds if is_small else folds[-LARGE_TABLE_FOLDS:]
+        self._is_small = is_small
         self._alpha = SMALL_TABLE_ALPHA if is_small else CONFIRM_ALPHA
         self._fitted: dict[tuple[Template, int], Fitted] = {}
 
@@ -75,7 +76,9 @@ class Confirmer:
             return None
         kept = _distinct(ranked, parts[self.folds[-1]].valid)[:most]
         if self.prunes:
-            kept = selector.earning(selector.leading(kept))
+            kept = selector.leading(kept)
+            # On many rows, features can add up though no one of them shows above a refit's noise.
+            kept = selector.earning(kept) if self._is_small else kept
             # Folds can propose different forms of one feature, of which only one is kept.
             score = max(score, selector.score(kept, unseen), key=lambda each: each.value)
         if score.gain_over(baseline, self._alpha).low <= 0:

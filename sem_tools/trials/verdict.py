@@ -237,7 +237,7 @@ def _idle_features(study: StudyState, trial: Trial, progress: Progress) -> list[
         used := [name for name in optional if importance.get(name, 1) > 0]
     ):
         return []
-    if trial.author != BUILT_IN:  # Which has tried leaving out each of its features.
+    if trial.author != BUILT_IN:  # Which has chosen among its features already.
         folds = range(len(evaluator.folds))
         parts = parallel_map(lambda fold: evaluator.transformer.after(steps, fold), folds)
         used = Selector(evaluator, dict(enumerate(parts)), optional, progress).earning(used)
