@@ -136,6 +136,9 @@ class Database:
                 table, inherits = _changed(table, frame), (link, parent, keys[parent], tuple(taken))
                 of[name] |= {c: to for c, to in of[parent].items() if c in taken}
                 timing.time = timings[parent].time
+            if timing.time is None and target in table.frame and target not in timing.exclude:
+                timing.exclude.append(target)
+                timing.notes.append(f"{target!r} may be the label itself, so it is left out")
             self.notes += [f"In {name!r}, {note}." for note in timing.notes]
             sides[name] = SideTable(
                 table=keep(table).id,

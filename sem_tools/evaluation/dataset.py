@@ -181,7 +181,8 @@ def _with_exact_names(problem: Problem, table: Table, load: Callable[[str], Tabl
     sides = {}
     for name, side in problem.side_tables.items():
         other = load(side.table)
-        if problem.target and not side.time and holds_labels(other, table, roles["target"]):
+        is_safe = not problem.target or side.time or roles["target"] in side.exclude
+        if not is_safe and holds_labels(other, table, roles["target"]):
             raise InputError(f"Side table {name!r} holds the labels; declare its `time`.")
         if side.known_at and not side.time:
             raise InputError(f"Side table {name!r} has `known_at`, so it needs `time` too.")

@@ -82,13 +82,16 @@ class Result:
             return study.trial(BASELINE)
         idle, drop = self.evidence.left_out, self.evidence.drop
         if self.verdict == "better":
-            dropped = [*trial.dropped, *(drop.columns if drop and drop.helps else ())]
+            asked = drop.columns if drop else []
+            dropped = [name for name in trial.dropped if name not in asked]
+            dropped += asked if drop and drop.helps else []
         else:
             while self.evidence.gain.value <= 0 and not self._only_mends(trial):
                 trial = study.trial(trial.parent or BASELINE)
             importance = trial.permutation_importance
             idle = [*idle, *(n for n in importance if importance[n] <= 0 and n not in study.data.X)]
-            dropped = trial.dropped if any(step.operator.required for step in trial.steps) else []
+            selects = any(s.operator.required and "DROP" in s.program.source for s in trial.steps)
+            dropped = trial.dropped if selects else []
         features = {name: reason for name, reason in trial.features.items() if name not in idle}
         return trial.model_copy(update={"features": features, "dropped": dropped})
 

@@ -193,6 +193,9 @@ def judge(
         progress.say(
             "Repeating the search in outer folds" if repeat else "Judging on held-out rows"
         )
+        asked_drops = trial.asked_drops
+        if trial.dropped and not asked_drops:  # A stored trial may not tell the two kinds apart.
+            asked_drops = list(study.evaluator.transformer.after(steps, 0).asked_drops)
         left_out = _idle_features(study, trial, progress)
         judged: list[FoldStep] = [*steps, Without(tuple(left_out))] if left_out else [*steps]
         evaluator = _held_out(study)
@@ -200,8 +203,8 @@ def judge(
         with _on_sealed_rows(trial):
             chains = parallel_map(lambda f: repeat(f.train) if repeat else judged, evaluator.folds)
             rivals: list[list[list[FoldStep]]] = [chains, [[]] * len(folds)]
-            if trial.asked_drops:
-                rivals.append([[*chain, Without(tuple(trial.asked_drops))] for chain in chains])
+            if asked_drops:
+                rivals.append([[*chain, Without(tuple(asked_drops))] for chain in chains])
             tasks = [task for rival in rivals for task in zip(rival, folds, strict=True)]
             scores = iter(parallel_map(lambda task: evaluator.run(*task).score, tasks))
             shifts = [
@@ -216,7 +219,7 @@ def judge(
             verdict = _decide(evaluator, look, result, baseline, constant).model_copy(update=facts)
             for score in dropped:
                 gain = score.gain_over(result, alpha_of_look(look or 1))
-                verdict.drop = DropResult(columns=trial.asked_drops, gain=gain)
+                verdict.drop = DropResult(columns=asked_drops, gain=gain)
             return verdict.given(study.problem.never_new)
 
         return _record(study, trial, decide)

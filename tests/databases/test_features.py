@@ -11,6 +11,7 @@ from shop import every_summary, lapses, shop, shop_study
 from support import imported
 
 import sem_tools
+from sem_cli import main
 from sem_tools import Program, Question, Step, Trial
 from sem_tools.blocks import run_sql
 from sem_tools.export.sql import render_sql
@@ -150,6 +151,11 @@ def test_an_agents_query_is_confined_and_held_to_the_cutoff(workspace, confined)
     for trial, words in zip(bad, ("own time or later", "a reason", "disabled"), strict=True):
         assert words in trial.error
     assert "units_30d" in study.judge(good).sql()
+
+
+def test_the_example_ends_in_a_gain(tmp_path, capsys):
+    assert main(["example", "--out", str(tmp_path / "out")]) == 0
+    assert capsys.readouterr().out.startswith("Better") and (tmp_path / "out/features.sql").exists()
 
 
 def test_improve_goes_from_a_question_to_an_export_that_needs_only_its_tables(tmp_path):

@@ -110,6 +110,19 @@ def test_what_a_snapshot_may_have_learned_later_is_left_out(workspace):
     )
     lines, _ = schema_of(workspace, {**TABLES, "customers": customers})
     assert lines[1].endswith("without left_on, status")
+    lines, _ = schema_of(
+        workspace, {**TABLES, "customers": TABLES["customers"].assign(lapses=left.notna())}
+    )
+    assert lines[1].endswith("without lapses")
+
+
+def test_rows_link_to_events_by_a_shared_column_with_no_table_of_its_own(workspace):
+    rows = lapses(TABLES).assign(shop=lambda df: "s" + (df["customer_id"] % 3).astype("str"))
+    orders = TABLES["orders"].assign(shop=lambda df: "s" + (df["customer_id"] % 3).astype("str"))
+    assert (
+        schema_of(workspace, {"orders": orders}, rows)[0][0]
+        == "data: customer_id -> customer; shop -> shop"
+    )
 
 
 def test_the_user_corrects_the_schema_and_is_told_of_mistakes(workspace):
