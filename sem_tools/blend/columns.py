@@ -91,9 +91,11 @@ def as_category(column: pd.Series, levels: pd.Index) -> pd.Categorical:
 
 
 class DateParts:
+    """Those that most encoders give. A weekday is left to the features, where any model gets it."""
+
     def parts(self, column: pd.Series) -> list[Any]:
         (times, day), dates = on_one_scale(column), pd.to_datetime(column).dt
-        parts = (times / day, dates.day_of_year, dates.day, dates.day_of_week, dates.hour)
+        parts = (times / day, dates.month, dates.day, dates.hour)
         return [np.asarray(part, np.float32) for part in parts]
 
 

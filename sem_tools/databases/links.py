@@ -93,6 +93,16 @@ def find_links(
                 if _overlap(sample, whole):
                     name = _stem(column) + ("_id" if _stem(column) in frames else "")
                     links[table, column] = links[other, partner] = name
+    # The rows' own `id` does not say what it is of, but the one kind of id that has its values does.
+    if ROWS in frames and (own := find_key(ROWS, frames[ROWS], {})) and not _stem(own):
+        ids = frames[ROWS][own].iloc[:: 1 + len(frames[ROWS]) // SAMPLED_CELLS]
+        partners = {
+            (table, column): links.get((table, column), _stem(column))
+            for table, column in loose
+            if table != ROWS and is_named_like_id(column) and _overlap(ids, frames[table][column])
+        }
+        if len(set(partners.values())) == 1 and (ROWS, own) not in links:
+            links |= {**partners, (ROWS, own): next(iter(partners.values()))}
     # A table whose key links on describes the same things as that table.
     same = {table: links[table, key] for table, key in keys.items() if (table, key) in links}
     return {place: same.get(to, to) for place, to in links.items()}

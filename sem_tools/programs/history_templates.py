@@ -148,7 +148,7 @@ class Summary(Template):
     def _name(self) -> str:
         path, statistic, column = self.path, self.statistic, _column_name(self.column)
         unit = "days" if self.span.in_days else "time"
-        whose = [re.sub(r"(?i:_id)$|(?<=[a-z])I[dD]$", "", own) or own for own, _ in path.on]
+        whose = [re.sub(r"(?i:(^|_)id)$|(?<=[a-z])I[dD]$", "", own) for own, _ in path.on]
         whose = (
             []
             if path.is_lookup and not path.via

@@ -125,6 +125,16 @@ def test_rows_link_to_events_by_a_shared_column_with_no_table_of_its_own(workspa
     )
 
 
+def test_the_rows_may_themselves_be_what_other_tables_link_to(workspace):
+    rows = TABLES["customers"][["id", "plan"]].assign(lapses=lambda df: df["id"] % 2)
+    orders = TABLES["orders"][["id", "customer_id", "total"]]
+    lines, _ = schema_of(workspace, {"orders": orders}, rows, time=None, horizon=None)
+    assert lines == [
+        "data: id -> customer",
+        "orders: key id; customer_id -> customer; taken as always known",
+    ]
+
+
 def test_the_user_corrects_the_schema_and_is_told_of_mistakes(workspace):
     told = {"orders": {"known_at": {"stars": "shipped"}}, "prices": {"use": False}}
     lines, _ = schema_of(workspace, TABLES, corrections=told)
