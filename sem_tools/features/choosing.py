@@ -24,8 +24,10 @@ def choose_together(
         cells = X[np.append(features, np.arange(count, len(X))), ::step].T
         settings = {
             "objective": "binary" if is_binary else "l2",
-            # Small trees, each on a few features, spread the gain over those that hold up.
+            # Small trees with random splits, each on a few features, favour no lucky threshold.
             "num_leaves": 5,
+            "extra_trees": True,
+            "learning_rate": 0.06,
             "colsample_bytree": min(1.0, max(share, 10 / cells.shape[1])),
             "max_bin": 31,
             "bin_construct_sample_cnt": 2000,
