@@ -78,9 +78,8 @@ def labelled_rows(
         if clock := node.name in clocks and quoted_name(clocks[node.name]):
             tests.append(f"{clock} >= asked.cutoff AND {clock} < asked.cutoff + {_interval(ahead)}")
         rows = f"SELECT * FROM {quoted_name(node.name)} WHERE {' AND '.join(tests) or 'true'}"
-        return sqlglot.parse_one(rows, "duckdb", into=exp.Select).subquery(
-            exp.to_identifier(node.alias_or_name, quoted=True)
-        )
+        alias = exp.TableAlias(this=exp.to_identifier(node.alias_or_name, quoted=True))
+        return exp.Subquery(this=sqlglot.parse_one(rows, "duckdb"), alias=alias)
 
     recent = (
         f"AND s.time >= c.cutoff - {_interval(pd.Timedelta(days=in_days(question.active, 'active')))}"

@@ -5,19 +5,17 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from sem_tools.blocks.arithmetic import on_one_scale
-from sem_tools.blocks.timelines import KeyIndex, inherited
+from sem_tools.blocks.timelines import inherited
 from sem_tools.databases import sources
 from sem_tools.databases.links import find_key, find_links
-from sem_tools.databases.times import Timing, time_columns_of, timing_of_events, timing_of_things
+from sem_tools.databases.times import find_timings
 from sem_tools.errors import InputError, parse_arguments
 from sem_tools.problem import ROWS, Correction, SideTable
 from sem_tools.programs.inferring import text_date_formats
-from sem_tools.tables.columns import find_column, listed
-from sem_tools.tables.frames import as_frame, parse_dates
+from sem_tools.tables.columns import find_column, listed, words_of
+from sem_tools.tables.frames import parse_dates
 from sem_tools.tables.limits import check_database
 from sem_tools.tables.reading import KNOWN
 from sem_tools.tables.table import Table, table_id
@@ -49,21 +47,12 @@ class Database:
             raise InputError(
                 f"The database has no table {listed(unknown)}; it has {listed(given, most=30)}."
             )
-        corrections = {name: parse_arguments(Correction, dict(each)) for name, each in told.items()}
+        corrections = {name: parse_arguments(Correction, each) for name, each in told.items()}
         if ROWS in given:
             raise InputError(f"The labelled rows go by the name {ROWS!r}; give that table another.")
-        wanted = (name for name in given if corrections.get(name, Correction()).use)
-        filled = (
-            name
-            for name in wanted
-            if isinstance(given[name], str | Path)
-            or len(
-                as_frame(given[name][:1])
-                if hasattr(given[name], "shape")
-                else as_frame(given[name])
-            )
-        )
-        tables = {str(name): _with_dates(take_in(given[name]), str(name)) for name in filled}
+        wanted = {n: each for n, each in given.items() if corrections.get(n, Correction()).use}
+        filled = {n: each for n, each in wanted.items() if getattr(each, "shape", [1])[0]}
+        tables = {str(name): _with_dates(take_in(each), str(name)) for name, each in filled.items()}
         if not tables:
             raise InputError("The database has no table with rows.")
         return cls(tables, declared, corrections)
@@ -113,29 +102,29 @@ class Database:
                 f"No column of the rows links to {listed(self.tables)}. Say which does, as in "
                 f'corrections={{"{ROWS}": {{"links": {{"buyer": "customers"}}}}}}.'
             )
-        timings = self._timings(rows, time, keys, of)
+        frames = {name: table.frame for name, table in self.tables.items()}
+        timings = find_timings({**frames, ROWS: rows}, time, keys, of, self.corrections)
+        dated = {n: t.time for n, t in timings.items() if t.time and n in keys and of[n]}
         reached += [n for n in self.tables if not of[n] and n not in keys and timings[n].time]
         if apart := [name for name in self.tables if name not in reached]:
             self.notes.append(f"No link leads to {listed(apart)}.")
         sides = {}
         for name in sorted(reached):
             table, timing, inherits = self.tables[name], timings[name], None
-            parents = [
-                (c, to) for c, to in of[name].items() if to in keys and timings[to].time and of[to]
-            ]
+            parents = [(link, to) for link, to in of[name].items() if to in dated]
             if (
                 parents
-                and timing.time is None
+                and not timing.time
                 and self.corrections.get(name, Correction()).time is None
             ):
-                link, parent = max(parents, key=lambda pair: len(self.tables[pair[1]].frame))
-                taken = [
-                    c for c in (timings[parent].time, *of[parent]) if c and c not in table.frame
-                ]
-                frame = inherited(table.frame, link, self.tables[parent].frame, keys[parent], taken)
+                link, parent = max(
+                    parents, key=lambda pair: frames[pair[1]][dated[pair[1]]].median()
+                )
+                taken = [c for c in (dated[parent], *of[parent]) if c not in table.frame]
+                frame = inherited(table.frame, link, frames[parent], keys[parent], taken)
                 table, inherits = _changed(table, frame), (link, parent, keys[parent], tuple(taken))
                 of[name] |= {c: to for c, to in of[parent].items() if c in taken}
-                timing.time = timings[parent].time
+                timing.time = dated[parent]
             if timing.time is None and target in table.frame and target not in timing.exclude:
                 timing.exclude.append(target)
                 timing.notes.append(f"{target!r} may be the label itself, so it is left out")
@@ -156,95 +145,13 @@ class Database:
     def _leave_out_labels(self, rows: pd.DataFrame, target: str, time: str | None) -> None:
         """A folder often holds the rows themselves, and those of other tasks."""
         for name, table in list(self.tables.items()):
-            has_cutoff = time in table.frame and len(set(table.frame) - set(rows)) <= 1
-            is_copy = set(table.frame) == set(rows) or table.id == table_id(rows)
-            is_task = (
-                has_cutoff
-                and table.frame[time].isin(rows[time][:: 1 + len(rows) // 5000]).mean() > 0.5
-                and "cutoff" in str(time).lower().replace("_", "")
-            )
-            if (
-                is_copy or is_task or (has_cutoff and target in table.frame)
-            ) and name not in self.corrections:
+            frame = table.frame
+            is_alike = time in frame and len(set(frame) - set(rows)) <= 1
+            is_asked = is_alike and words_of(str(time)).replace(" ", "").startswith("cutoff")
+            is_labelled = set(frame) == set(rows) or is_asked or (is_alike and target in frame)
+            if is_labelled and name not in self.corrections:
                 del self.tables[name]
                 self.notes.append(f"{name!r} seems to hold labelled rows, so it is left out.")
-
-    def _timings(
-        self,
-        rows: pd.DataFrame,
-        time: str | None,
-        keys: Mapping[str, str],
-        of: Mapping[str, Mapping[str, str]],
-    ) -> dict[str, Timing]:
-        clock, found, things = rows[time] if time else None, {}, {}
-        for name, table in self.tables.items():
-            frame, given = table.frame, self.corrections.get(name, Correction())
-            if clock is None or given.time == "":
-                found[name] = Timing()
-                if (
-                    given.time is None
-                    and name not in keys
-                    and frame.select_dtypes(["datetime", "datetimetz"]).shape[1]
-                    and rows.select_dtypes(["datetime", "datetimetz"]).shape[1]
-                ):
-                    raise InputError(
-                        f"{name!r} holds dated events. Name the rows' `time`, so that each row gets only "
-                        "earlier ones, or give the table the `time` '' in `corrections` if all of it is known."
-                    )
-                continue
-            is_linked_to = any(name in links.values() for links in of.values())
-            is_thing = name in keys and (
-                keys[name] in of[name] or (is_linked_to and not _are_events(name, frame, of))
-            )
-            chosen = given.time and find_column(given.time, frame)
-            dates = time_columns_of(name, frame, clock, not is_thing and not chosen)
-            if is_thing and dates and not chosen:
-                things[name] = dates
-            else:
-                ids = {**of[name], **({keys[name]: name} if name in keys else {})}
-                found[name] = timing_of_events(
-                    frame, list(dict.fromkeys([*dates, *filter(None, [chosen])])), ids, chosen
-                )
-        for name, dates in things.items():
-            frame, entity = self.tables[name].frame, of[name].get(keys[name], name)
-            index, seen = KeyIndex(frame, [keys[name]]), {}
-            for other, links in of.items():
-                events, when = (
-                    (rows, time)
-                    if other == ROWS
-                    else (self.tables[other].frame, found.get(other, Timing()).time)
-                )
-                for link in (c for c, to in links.items() if to == entity and when):
-                    firsts = events.groupby(link, as_index=False, observed=True)[when].min()
-                    column = np.full(len(frame) + 1, np.nan)
-                    column[index.find(firsts, [link])] = on_one_scale(firsts[when])[0]
-                    seen[other, link] = column[index.codes]
-            nothing = np.full(len(frame), np.nan)
-            first_seen, first_asked = (
-                np.fmin.reduce(
-                    [nothing, *(v for (t, _), v in seen.items() if (t == ROWS) == is_rows)]
-                )
-                for is_rows in (False, True)
-            )
-            found[name] = timing_of_things(frame, dates, keys[name], first_seen, first_asked)
-        for name, given in self.corrections.items():
-            if name in found:
-                frame, timing = self.tables[name].frame, found[name]
-                if given.known_at is not None:
-                    timing.known_at, timing.notes = dict(given.known_at), []
-                if given.exclude is not None:
-                    timing.exclude, timing.notes = (
-                        [find_column(c, frame) for c in given.exclude],
-                        [],
-                    )
-        return found
-
-
-def _are_events(name: str, frame: pd.DataFrame, of: Mapping[str, Mapping[str, str]]) -> bool:
-    """Such as orders, which belong to customers, though items link to them in turn."""
-    if not of[name] or not frame.select_dtypes(["datetime", "datetimetz"]).shape[1]:
-        return False
-    return name not in of[ROWS].values()
 
 
 def _reached(of: Mapping[str, Mapping[str, str]]) -> list[str]:

@@ -1,14 +1,16 @@
 """Decides when each table's rows became known. Where that is unclear, it takes the later time."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 
 from sem_tools.blocks.arithmetic import on_one_scale
+from sem_tools.blocks.timelines import KeyIndex
 from sem_tools.errors import InputError
-from sem_tools.tables.columns import listed, words_of
+from sem_tools.problem import ROWS, Correction
+from sem_tools.tables.columns import find_column, listed, words_of
 
 WELL_FILLED = 0.5
 LATER_SHARE = 0.02
@@ -36,7 +38,86 @@ class Timing:
     notes: list[str] = field(default_factory=list)
 
 
-def time_columns_of(name: str, frame: pd.DataFrame, clock: pd.Series, is_events: bool) -> list[str]:
+def find_timings(
+    frames: Mapping[str, pd.DataFrame],
+    time: str | None,
+    keys: Mapping[str, str],
+    links: Mapping[str, Mapping[str, str]],
+    corrections: Mapping[str, Correction],
+) -> dict[str, Timing]:
+    """`frames` and `links` have the labelled rows too, whose cut-offs are in `time`."""
+    found, things = {ROWS: Timing(time)}, {}
+    for name, frame in ((name, frame) for name, frame in frames.items() if name != ROWS):
+        told, is_thing = (
+            corrections.get(name, Correction()).time,
+            _is_thing(name, frame, keys, links),
+        )
+        found[name] = Timing()
+        if (
+            time is None
+            and told is None
+            and not is_thing
+            and _has_dates(frame)
+            and _has_dates(frames[ROWS])
+        ):
+            raise InputError(
+                f"{name!r} holds dated events. Name the rows' `time`, so that each row gets only earlier "
+                "ones, or give the table the `time` '' in `corrections` if all of it is known."
+            )
+        if time is not None and told != "":
+            chosen = [find_column(told, frame)] if told else []
+            dates = _time_columns(name, frame, frames[ROWS][time], not (is_thing or chosen))
+            ids = {*links[name], keys.get(name)}
+            if is_thing and dates and not chosen:
+                things[name] = dates
+            else:
+                found[name] = timing_of_events(
+                    frame, [*dict.fromkeys(dates + chosen)], ids, *chosen
+                )
+    for name, dates in things.items():
+        frame, key = frames[name], keys[name]
+        index, entity = KeyIndex(frame, [key]), links[name].get(key, name)
+        seen, asked = np.full((2, len(frame) + 1), np.nan)
+        for other, when in ((other, timing.time) for other, timing in found.items() if timing.time):
+            for link in (
+                column for column, to in links[other].items() if to == entity and other != name
+            ):
+                firsts = frames[other].groupby(link, as_index=False, observed=True)[when].min()
+                np.fmin.at(
+                    asked if other == ROWS else seen,
+                    index.find(firsts, [link]),
+                    on_one_scale(firsts[when])[0],
+                )
+        found[name] = _timing_of_things(frame, dates, key, seen[index.codes], asked[index.codes])
+    del found[ROWS]
+    for name, timing in found.items():
+        correction = corrections.get(name, Correction())
+        if correction.known_at is not None:
+            timing.known_at, timing.notes = dict(correction.known_at), []
+        if correction.exclude is not None:
+            timing.exclude = [find_column(column, frames[name]) for column in correction.exclude]
+            timing.notes = []
+    return found
+
+
+def _is_thing(
+    name: str, frame: pd.DataFrame, keys: Mapping[str, str], links: Mapping[str, Mapping[str, str]]
+) -> bool:
+    """Customers are things. Orders are events, though items link to them: they belong to customers."""
+    if name not in keys:
+        return False
+    if keys[name] in links[name] or name in links[ROWS].values():
+        return True
+    return any(name in each.values() for each in links.values()) and not (
+        links[name] and _has_dates(frame)
+    )
+
+
+def _has_dates(frame: pd.DataFrame) -> bool:
+    return any(dtype.kind == "M" for dtype in frame.dtypes)
+
+
+def _time_columns(name: str, frame: pd.DataFrame, clock: pd.Series, is_events: bool) -> list[str]:
     """The columns that can be compared with the rows' own time."""
     dates = [
         column for column, cells in frame.items() if cells.dtype.kind == "M" and cells.notna().any()
@@ -67,7 +148,7 @@ def time_columns_of(name: str, frame: pd.DataFrame, clock: pd.Series, is_events:
 
 
 def timing_of_events(
-    frame: pd.DataFrame, dates: list[str], ids: Mapping[str, str], time: str | None = None
+    frame: pd.DataFrame, dates: list[str], ids: Container[str | None], time: str | None = None
 ) -> Timing:
     """A row appears at its first date. The rest of it may be filled in until its last."""
     frame = frame.iloc[:: 1 + len(frame) // SAMPLED_ROWS]
@@ -92,7 +173,7 @@ def timing_of_events(
     return found
 
 
-def timing_of_things(
+def _timing_of_things(
     frame: pd.DataFrame, dates: list[str], key: str, first_seen: np.ndarray, first_asked: np.ndarray
 ) -> Timing:
     """For a table with a row for each thing, given when other tables and the rows first name each."""
