@@ -1,6 +1,7 @@
 """Be the author yourself: read a brief, submit a program, ask for the verdict, export."""
 
-from sklearn.datasets import load_diabetes
+import pandas as pd
+from sklearn.datasets import make_friedman1
 
 from sem_tools import Problem, Workspace
 from sem_tools.operators import GenFeatures
@@ -8,14 +9,15 @@ from sem_tools.operators import GenFeatures
 PROGRAM = """
 import pandas as pd
 
-FEATURES = {"bmi_times_s5": "Weight and triglycerides do more harm together than apart."}
+FEATURES = {"x0_times_x1": "The two act together, not apart."}
 
 def transform(df):
-    return pd.DataFrame({"bmi_times_s5": df["bmi"] * df["s5"]})
+    return pd.DataFrame({"x0_times_x1": df["x0"] * df["x1"]})
 """
 
 workspace = Workspace()
-table = workspace.load(load_diabetes(as_frame=True, scaled=False).frame)
+X, y = make_friedman1(600, noise=0.5, random_state=0)
+table = workspace.load(pd.DataFrame(X).add_prefix("x").assign(target=y))
 study = workspace.define(Problem(table=table.id, target="target"))
 study.add(GenFeatures(k=3))
 print(study.ask().text)

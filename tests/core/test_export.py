@@ -19,6 +19,7 @@ from support import PRODUCT, QUICK, churn, feature, imported, study_of
 from sem_tools import InputError, Result, SideTable, blocks, default_model
 from sem_tools.export.module import render_module
 from sem_tools.export.renaming import renamed
+from sem_tools.export.result import module_source
 from sem_tools.operators import Select
 from sem_tools.programs import recipes, templates
 from sem_tools.programs.chain import InputSpec
@@ -71,7 +72,8 @@ def test_the_export_reproduces_the_studys_scores(result, tmp_path):
 
 
 def test_the_export_scores_one_row_with_fresh_side_tables(result, tmp_path):
-    features = imported(result.export(tmp_path / "out") / "features.py").Features()
+    (tmp_path / "f.py").write_text(module_source(result.study, result.trial, []))  # With "size".
+    features = imported(tmp_path / "f.py").Features()
     X = churn().set_axis(range(5000, 6200))
     features = pickle.loads(pickle.dumps(features.fit(X, X["y"], tables={"cities": CITIES})))
     row = features.transform(X[:1].drop(columns="y"), tables={"cities": CITIES.assign(size=99.0)})

@@ -57,7 +57,7 @@ def test_aggregates_find_the_signal_in_a_side_table():
         orders, "y", side_tables={"items": {"table": items, "on": {"id": "order"}}}
     )
     assert result.verdict == "better"
-    assert next(iter(result.trial.features)) == "items_price_max"
+    assert pd.Series(result.trial.permutation_importance).idxmax() == "items_price_max"
 
 
 def test_builtin_windows_pass_the_history_check(workspace):
@@ -78,7 +78,8 @@ def test_builtin_windows_pass_the_history_check(workspace):
         task="regression",
     )
     trial = builtin(study)
-    assert next(iter(trial.features)) == "log_count_3"
+    assert pd.Series(trial.permutation_importance).idxmax().startswith("who_log_count_")
+    assert trial.gain(study.trial(0)) > 1
     (confined,) = study.tell(
         [trial.programs["sem_agg_features"].source + "CHECKED = True"], parent=0
     )

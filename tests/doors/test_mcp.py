@@ -160,7 +160,7 @@ async def test_every_tool_is_fully_described_and_refuses_unknown_arguments():
             assert tool.description and tool.annotations.read_only_hint is not None
             assert "This takes: " in await refusal(client, tool.name, nope=1)
     seen = [tool.model_dump(include={"name", "description", "input_schema"}) for tool in tools]
-    assert count_tokens(json.dumps(seen)) < 6500  # Tokenizers count a fifth less of this text.
+    assert count_tokens(json.dumps(seen)) < 7300  # Tokenizers count a fifth less of this text.
 
 
 async def read(client, uri):

@@ -38,4 +38,4 @@ def test_the_example_script_runs(tmp_path, confined):
         [sys.executable, ROOT / "examples/study.py"], cwd=tmp_path, capture_output=True, text=True
     )
     assert "Trial 1" in ran.stdout, ran.stderr
-    assert "bmi_times_s5" in (tmp_path / "sem-tools-out/features.py").read_text()
+    assert "x0_times_x1" in (tmp_path / "sem-tools-out/features.py").read_text()

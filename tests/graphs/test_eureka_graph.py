@@ -52,9 +52,9 @@ def study(workspace):
 def test_it_finds_features_with_no_sandbox_and_exports_them(workspace, tmp_path, monkeypatch):
     monkeypatch.delattr(Runner, "open_sandbox")
     frame = two_products()
-    study = study_of(workspace, frame, folds=3)
+    study = study_of(workspace, frame, folds=3, estimator="lightgbm")
     outcome = run_eureka(study, only("product", "ratio", "gap"), rounds=2, candidates=3)
-    assert set(outcome.trial.features) >= {"product_a_b", "product_c_d"}
+    assert set(outcome.trial.features) == {"product_a_b", "product_c_d"}
     assert "No model planned" in str(outcome)
     assert "metric reward alone" in str(outcome)
     assert all(a.reward.total == a.reward.metric for a in outcome.history)

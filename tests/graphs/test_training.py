@@ -66,7 +66,8 @@ def tiny_model(folder):
 
 def quick_study(workspace):
     table = workspace.load(churn(400).drop(columns="id"))
-    return workspace.define(Problem(table=table.id, target="y", estimator_params=QUICK, folds=2))
+    model = {"estimator": "lightgbm", "estimator_params": QUICK}
+    return workspace.define(Problem(table=table.id, target="y", folds=2, **model))
 
 
 def plans_for(study):
