@@ -3,7 +3,7 @@
     python benchmarks/builtin_author.py DATA [TABLE ...] [--seeds 10] [--peers PYTHON] [--keep DIR]
 
 DATA has a folder for each table, with a task.json that names its file and target. Every method sees
-three quarters of the rows, and is scored on the rest. It needs `pip install catboost`.
+three quarters of the rows, and is scored on the rest. It needs the `bench` extra.
 """
 
 import argparse

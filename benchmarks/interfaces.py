@@ -3,7 +3,7 @@
     python benchmarks/interfaces.py [ROWS ...]
 
 Each interface makes the same calls on a made-up table, in a workspace of its own. The model is a
-small LightGBM, so that what the interface adds can be seen. Operators return their briefs.
+small one, so that what the interface adds can be seen. Operators return their briefs.
 """
 
 import json
