@@ -24,7 +24,7 @@ class Through(NamedTuple):
 
 
 class Tables(dict):
-    """Side tables by name. They remember what was worked out from them, until one is replaced."""
+    """Side tables by name. They remember what was worked out from them, so none may be changed."""
 
     memory: dict[Hashable, Any]
     lock: threading.RLock
@@ -34,10 +34,6 @@ class Tables(dict):
         self.memory, self.lock = (
             (like.memory, like.lock) if isinstance(like, Tables) else ({}, threading.RLock())
         )
-
-    def __setitem__(self, name: str, table: Any) -> None:
-        super().__setitem__(name, table)
-        self.memory = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (dict(self),)

@@ -13,6 +13,7 @@ from sem_tools.export.renaming import bound_names, renamed
 from sem_tools.programs.chain import InputSpec
 from sem_tools.programs.linker import blocks_used, import_order, link, single_imports
 from sem_tools.programs.program import BLOCKS, Program
+from sem_tools.programs.recipes import is_template
 from sem_tools.programs.runtime import PROGRAM_PARTS
 from sem_tools.programs.schema import InputSchema
 from sem_tools.wording import list_literal
@@ -51,6 +52,8 @@ def render_module(programs: Mapping[str, Program], setup: InputSpec, notes: Sequ
         parts = [f"{n.lower()}={names.get(n, n)}" for n in PROGRAM_PARTS if n in own]
         if time_columns:
             parts.append(f"history={time_columns!r}")
+        if setup.side_tables and is_template(program):
+            parts.append("reuses_index=True")
         steps.append(f"StepRunner({', '.join(parts)})")
     header = "\n".join(_comment(note) for note in notes)
     opening = "\n".join(sorted(set(imports.values()), key=import_order))

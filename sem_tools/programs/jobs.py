@@ -13,10 +13,8 @@ from sem_tools.blocks.timelines import Tables
 from sem_tools.programs.runtime import PROGRAM_PARTS, FitContext, StepRunner
 
 
-def step_from(program: Mapping[str, Any], history: Mapping[str, Any]) -> StepRunner:
-    step = StepRunner(
-        **{n.lower(): program[n] for n in PROGRAM_PARTS if n in program}, history=history
-    )
+def step_from(program: Mapping[str, Any], **settings: Any) -> StepRunner:
+    step = StepRunner(**{n.lower(): program[n] for n in PROGRAM_PARTS if n in program}, **settings)
     if not isinstance(step.features, dict) or not isinstance(step.drop, list | tuple):
         raise TypeError("FEATURES must be a dict of names and reasons, and DROP a list of names.")
     return step
@@ -29,9 +27,11 @@ def history_as_of(table: pd.DataFrame, clock: Mapping[str, Any], moment: Any) ->
     return known.assign(**{name: known[name].mask(unknown) for name, unknown in later.items()})
 
 
-def run_job(program: Mapping[str, Any], job: str, given: dict[str, Any]) -> dict[str, Any]:
+def run_job(
+    program: Mapping[str, Any], job: str, given: dict[str, Any], is_template: bool = False
+) -> dict[str, Any]:
     time_columns, tables = given["time_columns"], Tables(given["tables"], like=given["tables"])
-    step = step_from(program, time_columns)
+    step = step_from(program, history=time_columns, reuses_index=is_template)
     if job == "prepare":
         return {"batches": [step.prepare_columns(batch) for batch in given["batches"]]}
     if job == "transform":

@@ -66,9 +66,10 @@ class Runner:
 
     def _run(self, program: Program, job: str, given: dict[str, Any], **needs: Any) -> Any:
         if not needs_sandbox(program):
-            namespace = _defined_by(program.source) if is_template(program) else program.literals()
+            is_ours = is_template(program)
+            namespace = _defined_by(program.source) if is_ours else program.literals()
             try:
-                return run_job(namespace or {}, job, given)
+                return run_job(namespace or {}, job, given, is_ours)
             except KeyError as error:  # An earlier step that made its input was replaced.
                 reason = "it reads a column that is not there"
                 raise ProgramError(

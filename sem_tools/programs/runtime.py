@@ -55,6 +55,8 @@ class StepRunner:
     rows: int = 0
     params: Mapping[str, Any] = field(default_factory=dict)
     history: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    reuses_index: bool = False
+    """Whether `Past` may keep its work between calls, which is wrong if the program edits a table."""
 
     def prepared(self, df: pd.DataFrame) -> pd.DataFrame:
         """`df` with the columns of the label-free `prepare`, if the program has one."""
@@ -100,7 +102,8 @@ class StepRunner:
         if self.transform is None:
             return pd.DataFrame(index=pd.RangeIndex(len(df)))
         own = {n: with_clock(t, self.history.get(n)) for n, t in tables.items()}
-        result = _call(self.transform, df, state=state, tables=Tables(own, like=tables))
+        lent = Tables(own, like=tables) if self.reuses_index else own
+        result = _call(self.transform, df, state=state, tables=lent)
         out = _one_row_each(result, df, "transform")
         if missing := [name for name in self.features if name not in out]:
             raise ValueError(f"transform did not return {missing}, which FEATURES lists.")

@@ -4,8 +4,12 @@ import numpy as np
 import pandas as pd
 from hypothesis import given
 from hypothesis import strategies as st
+from support import imported
 
+from sem_tools import Program
 from sem_tools.blocks import Past, Through, known_labels
+from sem_tools.export.module import render_module
+from sem_tools.programs.chain import InputSpec
 
 KEYS, TIMES = st.sampled_from([1, 2, 3, None]), st.sampled_from([*range(8), None])
 EVENTS = st.lists(st.tuples(KEYS, TIMES, st.sampled_from([-1.5, 0, 2, 7, None])), max_size=25)
@@ -67,3 +71,23 @@ def test_a_label_counts_once_its_horizon_is_over():
         0,
         1,
     ]
+
+
+def test_a_program_that_changes_its_table_gets_no_totals_from_an_earlier_call(tmp_path):
+    source = """
+from sem_tools.blocks import Past
+FEATURES = {"NAME": "Large orders."}
+def transform(df, tables):
+    orders = tables["orders"]
+    orders["big"] = orders["total"] > LEAST
+    return {"NAME": Past(df, tables, "orders", {"id": "id"}).sum("big")}
+"""
+    programs = {
+        name: Program(source=source.replace("LEAST", least).replace("NAME", name))
+        for name, least in (("over_1", "1"), ("over_5", "5"))
+    }
+    rows, orders = pd.DataFrame({"id": [1]}), pd.DataFrame({"id": 1, "total": [2, 3, 9]})
+    setup = InputSpec(inputs=["id"], side_tables=["orders"])
+    (tmp_path / "f.py").write_text(render_module(programs, setup, []))
+    made = imported(tmp_path / "f.py").Features({"orders": orders}).fit_transform(rows)
+    assert made[list(programs)].to_numpy().tolist() == [[3, 1]]
