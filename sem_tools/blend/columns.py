@@ -13,7 +13,7 @@ from sem_tools.blocks.lookups import as_text
 from sem_tools.blocks.scorecard import SCORED_LEVELS
 from sem_tools.blocks.words import piece_table
 from sem_tools.programs.chain import TableTransformer, named_as
-from sem_tools.tables.frames import as_frame, parse_dates
+from sem_tools.tables.frames import as_frame, parse_dates, thinned
 
 COMPONENT_ROWS = 3000
 PROSE_COMPONENTS = 30
@@ -104,7 +104,7 @@ class TextComponents:
 
     def __init__(self, column: pd.Series, counts: pd.Series) -> None:
         self.levels = counts.index[counts > 1].sort_values()
-        sample = column.iloc[:: 1 + len(column) // COMPONENT_ROWS]
+        sample = thinned(column, COMPONENT_ROWS)
         is_prose = as_text(sample).str.count(r"\S+").mean() > 3
         self.rarity = None
         if is_prose or (counts == 1).sum() > len(column) / 50:

@@ -45,8 +45,9 @@ class Tables(dict):
             if (found := self.memory.get(key)) is None:
                 found = self.memory[key] = compute()
                 arrays = {k: v.nbytes for k, v in self.memory.items() if isinstance(v, np.ndarray)}
-                for old in [*arrays][: -1 if sum(arrays.values()) > REMEMBERED_BYTES else 0][::2]:
-                    del self.memory[old]
+                if sum(arrays.values()) > REMEMBERED_BYTES:
+                    for old in list(arrays)[:-1:2]:  # Every other one, and never the newest.
+                        del self.memory[old]
             return found
 
     def numbers(self, table: str, column: str | Through) -> np.ndarray:

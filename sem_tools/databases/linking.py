@@ -11,7 +11,7 @@ from sem_tools.errors import InputError
 from sem_tools.problem import Question, in_days
 from sem_tools.programs.inferring import text_date_formats
 from sem_tools.tables.columns import find_column
-from sem_tools.tables.frames import parse_dates
+from sem_tools.tables.frames import with_dates
 from sem_tools.tables.table import Table
 
 
@@ -32,7 +32,8 @@ def link_database(
         raise InputError("`corrections` corrects a `database`; give one.")
     if isinstance(rows, Table):  # Before any slow reading.
         target, time = find_column(target, rows.frame), time and find_column(time, rows.frame)
-        days = _horizon(horizon, _dated(rows.frame, time), time)
+        dated = _dated(rows.frame, time)
+        days = _horizon(horizon, dated, time)
     database = None if source is None else Database.open(source, corrections, take_in, resolve)
     if isinstance(rows, Question):
         from sem_tools.databases.questions import labelled_rows
@@ -40,18 +41,18 @@ def link_database(
         assert database is not None
         time, days = time or "cutoff", in_days(horizon, "horizon")
         rows = keep(take_in(labelled_rows(rows, database, target, time, days)))
+        dated = _dated(rows.frame, time)
     fields = {"table": rows.id, "target": target, "time": time, "horizon": days}
     if database is None:
         return fields
-    sides, links = database.sides(_dated(rows.frame, time), target, time, keep)
+    sides, links = database.sides(dated, target, time, keep)
     if time and not days and any(side.time for side in sides.values()):
         database.notes.append("With no `horizon`, each label is taken to be known at once.")
     return {**fields, "side_tables": sides, "links": links, "notes": database.notes}
 
 
 def _dated(frame: pd.DataFrame, time: str | None) -> pd.DataFrame:
-    formats = text_date_formats(frame[[time]] if time else frame)
-    return frame.assign(**{name: parse_dates(frame[name], each) for name, each in formats.items()})
+    return with_dates(frame, text_date_formats(frame[[time]] if time else frame))
 
 
 def _horizon(horizon: Any, rows: pd.DataFrame, time: str | None) -> float | None:

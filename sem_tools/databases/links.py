@@ -9,6 +9,7 @@ from sem_tools.blocks.timelines import KeyIndex
 from sem_tools.evaluation.entities import is_named_like_id
 from sem_tools.problem import ROWS
 from sem_tools.tables.columns import words_of
+from sem_tools.tables.frames import thinned
 
 SAMPLED_CELLS = 20_000
 ID_WORDS = r"\b(id|uuid|key|code|no|nr|num|number|fk|pk)\b|id$"
@@ -57,7 +58,7 @@ def find_links(
     loose: dict[tuple[str, str], pd.Series] = {}
     for table, frame in frames.items():
         for column in (c for c in frame if (table, c) not in links and _holds_ids(frame[c])):
-            cells = frame[column].iloc[:: 1 + len(frame) // SAMPLED_CELLS].dropna().to_frame()
+            cells = thinned(frame[column], SAMPLED_CELLS).dropna().to_frame()
             found = []
             for parent, key in keys.items():
                 if parent == table or (column == keys.get(table) and not _stem(column)):
@@ -95,7 +96,7 @@ def find_links(
                     links[table, column] = links[other, partner] = name
     # The rows' own `id` does not say what it is of, but the one kind of id that has its values does.
     if ROWS in frames and (own := find_key(ROWS, frames[ROWS], {})) and not _stem(own):
-        ids = frames[ROWS][own].iloc[:: 1 + len(frames[ROWS]) // SAMPLED_CELLS]
+        ids = thinned(frames[ROWS][own], SAMPLED_CELLS)
         partners = {
             (table, column): links.get((table, column), _stem(column))
             for table, column in loose
@@ -135,7 +136,7 @@ def _overlap(cells: pd.Series, other: pd.Series) -> bool:
 
 
 def _holds_ids(cells: pd.Series) -> bool:
-    some = cells.iloc[:: 1 + len(cells) // 1000].dropna()
+    some = thinned(cells, 1000).dropna()
     return len(some) > 0 and (
         cells.dtype.kind in "iuO" or (cells.dtype.kind == "f" and not (some % 1).any())
     )

@@ -15,7 +15,7 @@ from sem_tools.errors import InputError, parse_arguments
 from sem_tools.problem import ROWS, Correction, SideTable
 from sem_tools.programs.inferring import text_date_formats
 from sem_tools.tables.columns import find_column, listed, words_of
-from sem_tools.tables.frames import parse_dates
+from sem_tools.tables.frames import with_dates
 from sem_tools.tables.limits import check_database
 from sem_tools.tables.reading import KNOWN
 from sem_tools.tables.table import Table, table_id
@@ -207,11 +207,7 @@ def _with_dates(table: Table, name: str) -> Table:
     table = replace(
         table, record=record.model_copy(update={"date_formats": record.date_formats | formats})
     )
-    return (
-        _changed(table, frame.assign(**{c: parse_dates(frame[c], f) for c, f in formats.items()}))
-        if formats
-        else table
-    )
+    return _changed(table, with_dates(frame, formats)) if formats else table
 
 
 def _changed(table: Table, frame: pd.DataFrame) -> Table:

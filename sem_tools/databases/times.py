@@ -11,6 +11,7 @@ from sem_tools.blocks.timelines import KeyIndex
 from sem_tools.errors import InputError
 from sem_tools.problem import ROWS, Correction
 from sem_tools.tables.columns import find_column, listed, words_of
+from sem_tools.tables.frames import thinned
 
 WELL_FILLED = 0.5
 LATER_SHARE = 0.02
@@ -151,7 +152,7 @@ def timing_of_events(
     frame: pd.DataFrame, dates: list[str], ids: Container[str | None], time: str | None = None
 ) -> Timing:
     """A row appears at its first date. The rest of it may be filled in until its last."""
-    frame = frame.iloc[:: 1 + len(frame) // SAMPLED_ROWS]
+    frame = thinned(frame, SAMPLED_ROWS)
     times = pd.DataFrame({name: on_one_scale(frame[name])[0] for name in dates})
     filled = sorted(
         times.columns[times.notna().mean() >= WELL_FILLED], key=lambda name: times[name].mean()

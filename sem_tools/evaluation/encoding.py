@@ -14,7 +14,7 @@ from sem_tools.programs.chain import named_as
 from sem_tools.programs.inferring import infer_schema, text_date_formats
 from sem_tools.programs.schema import InputSchema
 from sem_tools.tables.columns import kind_of, listed
-from sem_tools.tables.frames import as_frame, parse_dates
+from sem_tools.tables.frames import as_frame, with_dates
 
 
 class TableEncoder(ColumnEncoder, auto_wrap_output_keys=None):  # type: ignore[call-arg]
@@ -32,8 +32,7 @@ class TableEncoder(ColumnEncoder, auto_wrap_output_keys=None):  # type: ignore[c
             return df.fillna(self.lost_levels_) if self.lost_levels_ else df
         df = as_frame(named_as(X, least_rows=1))
         formats = {**text_date_formats(df), **(self.date_formats or {})}
-        for name, date_format in formats.items():
-            df[name] = parse_dates(df[name], date_format)
+        df = with_dates(df, formats)
         schema = infer_schema(df, formats).fitted(df)
         # The encoder has its own levels, and a step before it has had its say on gaps.
         self.schema_ = replace(schema, categories={}, gaps={})

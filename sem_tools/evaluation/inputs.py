@@ -16,7 +16,7 @@ from sem_tools.programs.inferring import history_reach, infer_schema, tables_rea
 from sem_tools.programs.program import Program
 from sem_tools.programs.schema import InputSchema
 from sem_tools.tables.columns import kind_of
-from sem_tools.tables.frames import parse_dates
+from sem_tools.tables.frames import with_dates
 from sem_tools.tables.source import DELIMITED, EXCEL
 from sem_tools.tables.table import Table
 
@@ -35,8 +35,7 @@ def read_inputs(
     if X.shape[1] == len(hidden):
         raise InputError("The table has no column left to learn from.")
     formats = text_date_formats(X) if problem.target else {}
-    for name, date_format in formats.items():
-        X[name] = parse_dates(X[name], date_format)
+    X = with_dates(X, formats)
     tables = Tables(
         {
             name: side.frame.drop(columns=problem.side_tables[name].exclude)

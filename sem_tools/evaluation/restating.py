@@ -19,15 +19,18 @@ def models_among(evaluator: Evaluator, steps: Sequence[FoldStep], result: FoldRe
     """`result` is the first fold's. Each input column is changed in turn, to see who reads it."""
     data, fold = evaluator.data, evaluator.folds[0]
     names = [name for name in data.X if name not in data.setup.hidden][:MAX_COLUMNS]
+    if len(names) < MIN_COLUMNS:
+        return []
     made = result.part.valid[[name for name in result.part.reasons if name not in data.X]]
     predicted = pd.DataFrame(result.prediction.values).rank()
+    predicted = predicted.loc[:, predicted.nunique() > 1]
     suspects = [
         name
         for name, ranks in made.select_dtypes("number").rank().items()
         if ranks.nunique() > 2
-        if predicted.loc[:, predicted.nunique() > 1].corrwith(ranks).abs().max() > MIN_CORRELATION
+        if predicted.corrwith(ranks).abs().max() > MIN_CORRELATION
     ]
-    if not suspects or len(names) < MIN_COLUMNS:
+    if not suspects:
         return []
     train = fold.train[:: -(-len(fold.train) // FITTED_ROWS)]
     rows = np.random.default_rng(0).choice(train, (2, PROBED_ROWS))

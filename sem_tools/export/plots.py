@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from sem_tools.operators.step import column_steps
 from sem_tools.trials.state import StudyState
 from sem_tools.trials.trial import Trial
 
@@ -15,10 +16,10 @@ LEFT, WIDTH, TOP, HEIGHT = 70, 620, 10, 70
 
 def feature_plots(study: StudyState, trial: Trial) -> dict[str, dict[str, Any]]:
     """On the validation rows of the search, where features are made as they will be in use."""
-    if not trial.features or not study.disclosure.values(True, False):
+    if not trial.features or not study.disclosure.shows_values:
         return {}
     evaluator, target = study.evaluator, study.data.goal.target
-    steps = [step for step in trial.steps if step.operator.returns == "columns"]
+    steps = column_steps(trial.steps)
     folds = range(len(evaluator.folds))
     df = pd.concat(
         [evaluator.transformer.after(steps, fold).valid for fold in folds], ignore_index=True

@@ -74,7 +74,7 @@ class Result:
         """`better`, `no_clear_gain` or `worse`."""
         return self.evidence.verdict
 
-    @property
+    @cached_property
     def exported(self) -> Trial:
         """The trial that the export holds. After a measured loss, it has no new column."""
         study, trial = self.study, self.trial
@@ -216,7 +216,7 @@ class Result:
         if type(data.goal.model.encoder) is ColumnEncoder:
             head = data.goal.model.tuned(self.exported.params)
             files[MODEL_FILE] = render_model(head, data.setup.date_formats)
-        if self.study.disclosure.values(True, False):  # A fitted model holds cell values.
+        if self.study.disclosure.shows_values:  # A fitted model holds cell values.
             files[PIPELINE_FILE] = cloudpickle.dumps(self.pipeline)
         return write_files(folder, files)
 

@@ -136,7 +136,7 @@ class Families:
         names = [name for name, kind in values.kinds.items() if kind in ("category", "text")]
         names = sorted(names, key=values.levels, reverse=True)[:TEXT_COLUMNS]
         disclosure = self.errors.evaluator.transformer.runner.disclosure
-        return text_candidates(values, names, names_tags=disclosure.values(True, False))
+        return text_candidates(values, names, names_tags=disclosure.shows_values)
 
     def _by_importance(self, rows: np.ndarray) -> list[str]:
         gains = split_gains(self.values.table[rows], self.errors.targets[rows])

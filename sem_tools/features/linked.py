@@ -65,7 +65,7 @@ def propose_summaries(
         rows = rows[np.argsort(data.splitter.parts(rows, 4, seed=0), kind="stable")]
     rows = rows[:: -(-len(rows) // MAX_ROWS)]
     df = data.X.iloc[rows].reset_index(drop=True)
-    candidates = Candidates(data, df, evaluator.transformer.runner.disclosure.values(True, False))
+    candidates = Candidates(data, df, evaluator.transformer.runner.disclosure.shows_values)
     links = candidates.links
     paths = (
         [links.path(table, on)]

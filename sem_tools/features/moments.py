@@ -9,6 +9,7 @@ from sem_tools.blocks import clock_minutes, month_number, number
 from sem_tools.features.values import Values
 from sem_tools.programs.key_templates import Moment
 from sem_tools.tables.columns import words_of
+from sem_tools.tables.frames import thinned
 
 PART_NAMES = {
     "day": r"day ?of ?(the )?month|\bday\b|\bdom\b",
@@ -101,4 +102,4 @@ def _fits(part: str, column: pd.Series) -> bool:
 
 
 def _sample(column: pd.Series) -> pd.Series:
-    return column.iloc[:: 1 + len(column) // SAMPLED_CELLS].dropna()
+    return thinned(column, SAMPLED_CELLS).dropna()

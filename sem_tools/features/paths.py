@@ -7,6 +7,7 @@ from itertools import combinations
 from sem_tools.blocks.timelines import Through
 from sem_tools.evaluation.dataset import Dataset
 from sem_tools.programs.history_templates import Path
+from sem_tools.tables.frames import thinned
 
 MAX_PATHS = 40
 MAX_PAIRS = 4
@@ -61,7 +62,7 @@ class Links:
         )
         if events.dtype.kind != "M" or events.dt.tz is not None:
             return False
-        some = events.iloc[:: 1 + len(events) // 10_000].dropna()
+        some = thinned(events, 10_000).dropna()
         return bool((some.dt.normalize() == some).all() and (rows.dt.normalize() != rows).any())
 
     def _direct(self) -> Iterator[Path]:

@@ -16,6 +16,7 @@ from sem_tools.features.values import Values
 from sem_tools.programs.templates import TEXT_COUNTS, Labelled, Template, TextCount, WordScore
 from sem_tools.programs.text_templates import CodePart, CodePrefix, MeaningScore, Tag, TagScore
 from sem_tools.tables.columns import MAX_CATEGORY_LEVELS
+from sem_tools.tables.frames import thinned
 
 SAMPLED_CELLS = 2000
 SEPARATORS = "|;,"
@@ -37,7 +38,7 @@ def text_candidates(values: Values, columns: Sequence[str], names_tags: bool) ->
     found = TextCandidates()
     for name in columns:
         column = values.X[name]
-        cells = as_text(column.iloc[:: 1 + len(column) // SAMPLED_CELLS]).dropna()
+        cells = as_text(thinned(column, SAMPLED_CELLS)).dropna()
         if listing := _tags(cells):
             tags = [None, *(listing[1] if names_tags else ())]
             found.plain += [Tag(column=name, separator=listing[0], tag=tag) for tag in tags]

@@ -1,6 +1,6 @@
 """A step of a trial: an operator with its program."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainSerializer
@@ -51,3 +51,8 @@ class Step(BaseModel):
 
     def run(self, folds: "FoldTransformer", data: "FoldData", fold: int) -> "FoldData":
         return self.operator.run(self.program, folds, data, fold)
+
+
+def column_steps(steps: Iterable[Step]) -> list[Step]:
+    """Those that make or mend columns, and not rows or settings."""
+    return [step for step in steps if step.operator.returns == "columns"]

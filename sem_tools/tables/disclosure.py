@@ -43,6 +43,10 @@ class Disclosure:
     def of(cls, settings: SandboxSettings | None) -> "Disclosure":
         return cls(isinstance(settings, SchemaOnlySettings))
 
+    @property
+    def shows_values(self) -> bool:
+        return not self.schema_only
+
     def values(self, shown: T, instead: T) -> T:
         """Something that holds cell values, or what takes its place."""
         return instead if self.schema_only else shown
@@ -52,12 +56,12 @@ class Disclosure:
     ) -> list[str]:
         from sem_tools.tables.profile import describe_columns
 
-        return describe_columns(frame, budget, notes, values=not self.schema_only)
+        return describe_columns(frame, budget, notes, values=self.shows_values)
 
     def changes(self, before: "pd.DataFrame", after: "pd.DataFrame", budget: int) -> list[str]:
         from sem_tools.tables.changes import before_and_after
 
-        return before_and_after(before, after, budget, values=not self.schema_only)
+        return before_and_after(before, after, budget, values=self.shows_values)
 
     def reader_notes(self, notes: list[str]) -> list[str]:
         return self.values(

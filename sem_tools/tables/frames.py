@@ -1,7 +1,8 @@
 """The one shape in which tables enter: unique text names, plain row numbers, one type a column."""
 
 import json
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ import pandas as pd
 EXACT_IN_FLOAT = 2**53
 FEW_COPIES = 10
 WITH_OFFSET = r":\d\d.*(?:Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)$"
+Rows = TypeVar("Rows", pd.DataFrame, pd.Series)
 
 
 def as_frame(data: Any) -> pd.DataFrame:
@@ -95,6 +97,19 @@ def _as_json(cell: Any) -> Any:
 def parse_dates(cells: pd.Series, date_format: str) -> pd.Series:
     zoned = cells.dropna().head(1).str.contains(WITH_OFFSET).any()
     return pd.to_datetime(cells, format=date_format, utc=bool(zoned))
+
+
+def with_dates(df: pd.DataFrame, formats: Mapping[str, str]) -> pd.DataFrame:
+    """`df` with these columns of text parsed as dates."""
+    df = df.copy(deep=False)
+    for name, date_format in formats.items():
+        df[name] = parse_dates(df[name], date_format)
+    return df
+
+
+def thinned(rows: Rows, most: int) -> Rows:
+    """At most so many rows, evenly spaced."""
+    return rows.iloc[:: 1 + len(rows) // most]
 
 
 def copy_groups(df: pd.DataFrame) -> np.ndarray:

@@ -21,6 +21,7 @@ from sem_tools.features.search import FeatureSearch
 from sem_tools.notebook import card
 from sem_tools.operators import Inputs, Operator, Step
 from sem_tools.operators.base import RETURNS_IN_ORDER
+from sem_tools.operators.step import column_steps
 from sem_tools.problem import Problem
 from sem_tools.programs.chain import InputSpec
 from sem_tools.programs.jobs import history_as_of
@@ -193,7 +194,7 @@ class StudyState:
         self, progress: Progress, before: Sequence[Step] = (), rows: np.ndarray | None = None
     ) -> FeatureSearch | None:
         """The built-in author's search after some steps, on the training rows or a part of them."""
-        before = [step for step in before if step.operator.returns == "columns"]
+        before = column_steps(before)
         found = (self.leaky_columns(), self.shifts(), progress, before)
         if rows is not None:
             return FeatureSearch(self._screener(rows), *found, is_repeat=True)
@@ -288,7 +289,7 @@ class StudyState:
 
     def inputs(self, before: Sequence[Step], operator: Operator | None = None) -> Inputs:
         """The training rows as they leave these steps, and reach `operator`."""
-        if steps := [step for step in before if step.operator.returns == "columns"]:
+        if steps := column_steps(before):
             # Split by time, only the last fold has every row.
             fold = 0 if self.data.splitter.is_random else len(self.evaluator.folds) - 1
             df = self.evaluator.transformer.after(steps, fold).rows()

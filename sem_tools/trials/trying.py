@@ -9,6 +9,7 @@ from sem_tools.evaluation.diagnostics import diagnose
 from sem_tools.evaluation.folds import FoldData
 from sem_tools.evaluation.pruning import Candidate, Pruner, race
 from sem_tools.evaluation.restating import models_among
+from sem_tools.operators.step import column_steps
 from sem_tools.parallel import parallel_map
 from sem_tools.programs.runner import needs_sandbox
 from sem_tools.progress import Progress
@@ -55,7 +56,7 @@ def _scored(study: StudyState, draft: Trial, candidate: Candidate, explain: bool
         if explain and results[0].model is not None:
             found = outcome["diagnostics"] = diagnose(study.evaluator, results)
             found.worst_slices = study.disclosure.values(found.worst_slices, [])
-            steps = [step for step in draft.steps if step.operator.returns == "columns"]
+            steps = column_steps(draft.steps)
             found.models = models_among(study.evaluator, steps, results[0])
     except ProgramError as error:
         return failed(study, draft, error)
