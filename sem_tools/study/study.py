@@ -17,10 +17,12 @@ from sem_tools.search.loop import Optimizer
 from sem_tools.search.planning import trade_off, winner
 from sem_tools.search.settings import SearchSettings
 from sem_tools.search.writing import MAX_ATTEMPTS, Writer
+from sem_tools.tables.columns import listed
 from sem_tools.trials.ask_tell import AskTell
 from sem_tools.trials.records import Usage
 from sem_tools.trials.trial import Trial
 from sem_tools.trials.verdict import Search, judge
+from sem_tools.wording import plain
 
 
 class Study(AskTell):
@@ -137,9 +139,9 @@ class Study(AskTell):
             self.evaluator = local
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Optimized:
-    """What a search found.
+    """What a search found. Printing it gives a summary.
 
     Examples
     --------
@@ -176,10 +178,30 @@ class Optimized:
         """The DataOps pipeline that was optimized, with the best trial's programs in its steps."""
         return self.study.pipeline_of(self.best)
 
+    def __repr__(self) -> str:
+        trials, best = self.study.records.trials(), self.best
+        lines = [self._ending()]
+        if best.steps and best.score and trials[0].score:
+            metric = self.study.data.goal.metric
+            before, after = (plain(metric.shown(trial.value)) for trial in (trials[0], best))
+            lines.append(
+                f"In cross-validation, {metric.name} goes from {before} to {after}. The best of "
+                f"{len(trials) - 1:,} trial(s) flatters itself; judge() gives the verdict."
+            )
+        elif best.steps:
+            lines += [f"{name}: {plain(value)}" for name, value in best.measures.items()]
+        else:
+            lines.append("That is the baseline: no program did better.")
+        parts = {"Steps": best.programs, "Columns": best.features, "Dropped": best.dropped}
+        lines += [f"{title}: {listed(names)}" for title, names in parts.items() if names]
+        return "\n".join(lines)
+
     def _repr_html_(self) -> str:
+        return self.study._repr_html_([self._ending()]) + self.best._repr_html_()
+
+    def _ending(self) -> str:
         usage = self.usage
-        summary = (
+        return (
             f"The search used up its {self.stopped_by}, after {usage.model_calls:,} model calls and "
             f"{usage.input_tokens + usage.output_tokens:,} tokens. It chose trial {self.best.id}."
         )
-        return self.study._repr_html_([summary]) + self.best._repr_html_()
