@@ -10,7 +10,6 @@ import re
 import sys
 import tempfile
 import time
-from argparse import Namespace
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import redirect_stdout
@@ -19,8 +18,8 @@ from pathlib import Path
 import duckdb
 import pandas as pd
 
-from sem_cli import profile
-from sem_tools import ReadOptions, Workspace
+import sem_cli
+from sem_tools import Workspace
 from sem_tools.tables import reading  # noqa: F401 (imported before the clock starts)
 
 SIZES = (100_000, 1_000_000, 5_000_000)
@@ -46,7 +45,7 @@ def with_load(path: Path) -> None:
 
 def with_profile(path: Path) -> None:
     with redirect_stdout(io.StringIO()):
-        profile.run(Namespace(file=path, json=True, **dict(ReadOptions())))
+        sem_cli.main(["profile", str(path), "--json"])
 
 
 def peak_mb() -> float:

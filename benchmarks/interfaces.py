@@ -82,6 +82,8 @@ def python():
 def command():
     def run(name, arguments):
         words = {"eureka": ["--planner", "agent", "--factory", "agent"]}.get(name, [])
+        if name.startswith("sem_") and "author" not in arguments:
+            words = ["--author", "agent"]
         if name == "improve":
             arguments, words = {"target": "y"}, ["data.csv"]
         for option, value in arguments.items():
@@ -92,7 +94,7 @@ def command():
                 if option == "programs"
                 else [f"--{option.replace('_', '-')}", *values]
             )
-        line = [sys.executable, "-m", "sem_cli", name, *words, *["--json"] * (name == "improve")]
+        line = [sys.executable, "-m", "sem_cli", name, *words, "--json"]
         return json.loads(subprocess.run(line, check=True, capture_output=True).stdout)
 
     yield run

@@ -2,8 +2,6 @@
 
 import argparse
 import json
-import sys
-import time
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -11,9 +9,23 @@ from typing import Any, Literal, get_args, get_origin
 
 from pydantic import BaseModel
 
+from sem_cli.progress import progress_bar
 from sem_tools.sandboxes import SandboxSettings
 from sem_tools.tables.options import ReadOptions
 from sem_tools.workspace import Workspace
+
+USUAL_HELP = {
+    "study": "a study's id; `sem-tools studies` lists them",
+    "table": "a file, or a table's id",
+    "sql": "such as 'SELECT count(*) FROM data'",
+    "author": "who writes the program; default: --model, or else the built-in author",
+    "decimal": "the decimal mark, if 1.234 could be read in two ways",
+    "dates": "the order, if 01/02/2024 could be read in two ways",
+    "encoding": "if the text is not UTF-8, UTF-16 or Windows-1252",
+    "sheet": "which of a workbook's sheets to read",
+    "as_text": "keep every cell as typed, which suits cleaning",
+}
+"""For fields that have no description, since it would cost an agent tokens."""
 
 
 def add_fields(parser: Any, model: type[BaseModel], skip: tuple[str, ...] = ()) -> None:
@@ -36,9 +48,13 @@ def add_fields(parser: Any, model: type[BaseModel], skip: tuple[str, ...] = ()) 
             f"--{name.replace('_', '-')}",
             required=field.is_required(),
             default=argparse.SUPPRESS,
-            help=(field.description or "").replace("%", "%%"),
+            help=field_help(model, name),
             **settings,
         )
+
+
+def field_help(model: type[BaseModel], name: str) -> str:
+    return (model.model_fields[name].description or USUAL_HELP.get(name, "")).replace("%", "%%")
 
 
 def given(options: argparse.Namespace, model: type[BaseModel]) -> dict[str, Any]:
@@ -98,10 +114,11 @@ def quieted(workspace: Workspace) -> Workspace:
 
 
 def progress_printer() -> Callable[[str], None]:
-    started = time.perf_counter()
-    return lambda message: print(
-        f"[{time.perf_counter() - started:3.0f} s] {message}", file=sys.stderr
-    )
+    return progress_bar.say
+
+
+def add_json_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print JSON, not sentences")
 
 
 def print_json(value: object) -> None:

@@ -76,6 +76,7 @@ def _run(options: argparse.Namespace) -> None:
         approved = sys.stdin.readline().strip().lower() in ("y", "yes")
         outcome = run_eureka(study, pack, answer={"approved": approved}, **chosen)
     result = outcome.judge(Progress(say))
+    say("Fitting the model on all rows, and writing the files")
     result.export(folder)
     if options.json:
         summary = result.to_dict()

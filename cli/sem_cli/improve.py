@@ -91,7 +91,7 @@ def register(commands: Any) -> None:
     parser.set_defaults(run=lambda options: _run(options, _rows(options), options.target))
 
     example = commands.add_parser(
-        "example", help="predict late flights, from a small database that comes with sem-tools"
+        "example", help="try it on late flights, with the tables that come with sem-tools"
     )
     _add_run_options(example)
     example.set_defaults(run=_run_example)
@@ -134,6 +134,7 @@ def _run(options: argparse.Namespace, table: Any, target: str) -> None:
         workspace=quieted(Workspace(schema_only=options.schema_only)),
         **choices,
     )
+    say("Fitting the model on all rows, and writing the files")
     result.export(folder)
     if options.json:
         print_json(result.to_dict())

@@ -5,6 +5,7 @@ import dataclasses
 import json
 from typing import Any
 
+from sem_cli.sentences import printable
 from sem_tools.errors import InputError
 from sem_tools.sent import read_log
 from sem_tools.workspace import SCHEMA_ONLY_VARIABLE, Workspace
@@ -32,9 +33,4 @@ def run(options: argparse.Namespace) -> None:
             continue
         about = (entry.number, entry.at, f"to the {entry.to}", entry.via, entry.study)
         heading = ", ".join(str(part) for part in about if part)
-        print(_printable(f"--- {heading}\n{entry.text}\n"))
-
-
-def _printable(text: str) -> str:
-    """A cell's control characters must not reach the terminal."""
-    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
+        print(printable(f"--- {heading}\n{entry.text}\n"))

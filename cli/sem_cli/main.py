@@ -1,64 +1,68 @@
 """Parses the command line, and turns errors into one plain message."""
 
 import argparse
+import io
+import os
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 from importlib.metadata import version
 
-from sem_cli import (
-    eureka,
-    improve,
-    machine,
-    operators,
-    predict,
-    profile,
-    serve,
-    surges,
-    tool_commands,
-    train,
-)
 from sem_cli.common import add_plugin_option
+from sem_cli.overview import Overview
+from sem_cli.progress import progress_bar
+from sem_cli.sentences import in_command_words
+from sem_sandbox import SandboxError
+from sem_tools.errors import SemToolsError
 from sem_tools.plugins import load_plugin
-from sem_tools.tools import EXPECTED_ERRORS
 
 INTERRUPTED = 130
-
-
-def _parser(arguments: Sequence[str] | None) -> argparse.ArgumentParser:
-    # Plugins come first, since their operators are commands too.
-    early = argparse.ArgumentParser(prog="sem-tools", add_help=False, allow_abbrev=False)
-    add_plugin_option(early)
-    for plugin in early.parse_known_args(arguments)[0].plugin:
-        load_plugin(plugin)
-    parser = argparse.ArgumentParser(
-        prog="sem-tools", description="Find, check and honestly judge features for a table."
-    )
-    parser.add_argument("--version", action="version", version=version("sem-tools"))
-    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (
-        improve,
-        predict,
-        profile,
-        serve,
-        machine,
-        operators,
-        eureka,
-        surges,
-        train,
-        tool_commands,
-    ):
-        module.register(commands)
-    return parser
+MODULES = (
+    *("log", "studies", "profile", "predict", "improve", "serve", "machine", "eureka"),
+    *("operators", "surges", "train", "tool_commands"),
+)
+"""Each registers its commands. Those that are quick to import come first."""
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    _write_any_character()
+    options = None
     try:
-        options = _parser(arguments).parse_args(arguments)
-        options.run(options)
-    except EXPECTED_ERRORS as error:
-        print(f"sem-tools: {error}", file=sys.stderr)
+        options = _parse(list(sys.argv[1:] if arguments is None else arguments))
+        with progress_bar.shown():
+            options.run(options)
+        sys.stdout.flush()
+    except (SemToolsError, SandboxError) as error:
+        message = in_command_words(str(error), options.parsed_by) if options else error
+        print(f"sem-tools: {message}", file=sys.stderr)
+        return 1
+    except BrokenPipeError:  # The reader has seen enough, as `head` has.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except KeyboardInterrupt:
         print("sem-tools: interrupted. Finished trials are kept.", file=sys.stderr)
         return INTERRUPTED
     return 0
+
+
+def _write_any_character() -> None:
+    """A pipe or a file gets UTF-8, where Windows would choose its code page."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            encoding = None if stream.isatty() else "utf-8"
+            stream.reconfigure(encoding=encoding, errors="backslashreplace")
+
+
+def _parse(arguments: list[str]) -> argparse.Namespace:
+    # Plugins come first, since their operators are commands too.
+    early = argparse.ArgumentParser(prog="sem-tools", add_help=False, allow_abbrev=False)
+    add_plugin_option(early)
+    for plugin in early.parse_known_args(arguments)[0].plugin:
+        load_plugin(plugin)
+    parser = Overview(prog="sem-tools")
+    parser.add_argument("--version", action="version", version=version("sem-tools"))
+    for module in MODULES:
+        import_module(f"sem_cli.{module}").register(parser.commands)
+        if arguments[:1] and arguments[0] in (*parser.commands.choices, "--version"):
+            break
+    return parser.parse_args(arguments or ["--help"])

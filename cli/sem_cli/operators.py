@@ -1,27 +1,36 @@
 """A command for each operator: from a file to a new file in one go, or one step of a study."""
 
 import argparse
+from collections.abc import Iterator
 from functools import partial
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 from sem_cli.common import (
     add_fields,
+    add_json_option,
     add_read_options,
     add_workspace_options,
     given,
-    print_json,
     progress_printer,
     read_options,
     workspace_for,
 )
-from sem_cli.tool_commands import read_program, summary
+from sem_cli.tool_commands import command_line, read_program, show, summary
 from sem_tools import tools
-from sem_tools.errors import InputError, ProgramError
+from sem_tools.errors import AuthorError, InputError, NothingFound, ProgramError, parse_arguments
+from sem_tools.operators import OPERATORS
 from sem_tools.progress import Progress
+from sem_tools.tables.options import ReadOptions
 from sem_tools.tools import Call, Tool
 
 OWN_OPTIONS = ("study", "out", "table")
+OTHER_AUTHORS = (
+    "With --model claude, a chat model writes it. For your own, --author agent prints the brief, "
+    "and --program FILE runs it."
+)
+PREVIEWED = ('"', "New ", "Dropped ", "No cell changed")
 
 
 def register(commands: Any) -> None:
@@ -38,6 +47,7 @@ def register(commands: Any) -> None:
                 "--table", required=True, help="the side table: a file, or its name in the study"
             )
         add_fields(parser, tool.arguments, skip=OWN_OPTIONS)
+        add_json_option(parser)
         add_read_options(parser)
         add_workspace_options(parser)
         parser.set_defaults(run=partial(run, tool))
@@ -53,43 +63,78 @@ def run(tool: Tool, options: argparse.Namespace) -> None:
 
         check_output_paths(Path(options.out))
     if options.file:
-        arguments |= _study_of_file(call, options)
+        arguments |= _study_of_file(call, tool, options)
+    elif options.target or given(options, ReadOptions):
+        raise InputError("A study has its own target and way of reading; leave those options out.")
     author = arguments.get("author", "auto")
     if author == "direct":
-        print_json(tool.run(call, {**arguments, "out": options.out}))
+        show(tool.run(call, {**arguments, "out": options.out}), options, [])
         return
     if options.program:
         author = "agent"
-    elif author == "auto" and options.model is None and options.file:
+    elif author == "auto" and options.model is None:
         author = "builtin"
-    reply = tool.run(call, {**arguments, "author": author})
+    try:
+        reply = tool.run(call, {**arguments, "author": author})
+    except AuthorError as error:
+        if author != "builtin" or isinstance(error, NothingFound):
+            raise
+        raise InputError(f"{error} {OTHER_AUTHORS}") from error
     step = {"study": reply["study"]}
     if options.program:
-        submission = {
-            **step,
-            "operator": reply["operator"],
-            "programs": [read_program(options.program)],
-        }
-        reply = {**step, **tools.submit_programs.run(call, submission)}
+        named = {**step, "operator": reply["operator"]}
+        programs = [read_program(options.program)]
+        reply = {**named, **tools.submit_programs.run(call, {**named, "programs": programs})}
     for trial in reply.get("trials", []):
         if "error" in trial:
             raise ProgramError(trial["error"])
         if options.out:
+            call.progress.say("Applying it to every row")
             reply |= tools.apply.run(call, {**step, "trial": trial["trial"], "out": options.out})
     if options.out and "brief" in reply:
         raise InputError(
             "There is no program to apply; pass --program, --model or --author builtin."
         )
-    print_json({name: value for name, value in reply.items() if name != "next"})
+    reply.pop("next", None)
+    show(reply if options.json else _for_a_person(reply), options, list(_advice(reply, options)))
 
 
-def _study_of_file(call: Call, options: argparse.Namespace) -> dict[str, str]:
+def _for_a_person(reply: dict[str, Any]) -> dict[str, Any]:
+    """Without ids that a person has no use for, nor a preview of changes that follow in full."""
+    for trial in reply.get("trials", []) if "lines" in reply else ():
+        remarks = [line for line in trial.pop("preview", []) if not line.startswith(PREVIEWED)]
+        trial["remarks"] = [*trial.get("remarks", []), *remarks]
+    return {
+        name: value
+        for name, value in reply.items()
+        if name not in ("operator", "table", "best_trial")
+    }
+
+
+def _advice(reply: dict[str, Any], options: argparse.Namespace) -> Iterator[str]:
+    if "brief" in reply:
+        yield f"Next: {command_line(tools.submit_programs, reply)}"
+    elif not options.out:
+        yield "No file was written. For the new table, add --out NEW_FILE, or run:"
+        yield f"{command_line(tools.apply, reply | reply['trials'][-1])} --out NEW_FILE"
+
+
+def _study_of_file(call: Call, tool: Tool, options: argparse.Namespace) -> dict[str, str]:
+    """The file's first study with no other job, whose changes would end up in the new file too."""
     load = partial(call.workspace.load, options=read_options(options))
     problem, named = {"table": load(options.file).id, "target": options.target}, {}
     if side := getattr(options, "table", None):
         named = {"table": Path(side).name.partition(".")[0]}
         problem["side_tables"] = {named["table"]: {"table": load(side).id}}
-    defined = tools.define_problem.run(call, problem)
+    kind = OPERATORS[tool.name]
+    job = parse_arguments(kind, given(options, kind) | named)
+    for number in count(2):
+        defined = tools.define_problem.run(call, problem)
+        trials = call.workspace.study(defined["study"]).records.trials()
+        jobs = [step.operator for trial in trials for step in trial.steps]
+        if all(type(other) is kind and job.is_same_job(other) for other in jobs):
+            break
+        problem["description"] = f"Job {number} on this table."
     for warning in defined.get("warnings", []):
         call.progress.say(f"Warning: {warning}")
     return {"study": defined["study"], **named}

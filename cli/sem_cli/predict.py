@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from sem_cli.common import add_read_options, print_json, read_options
+from sem_cli.common import add_json_option, add_read_options, print_json, read_options
 
 
 def register(commands: Any) -> None:
@@ -24,7 +24,7 @@ def register(commands: Any) -> None:
         metavar="JSON",
         help='fresh ones, such as {"items": "items.csv"}',
     )
-    parser.add_argument("--json", action="store_true", help="print JSON, not sentences")
+    add_json_option(parser)
     add_read_options(parser)
     parser.set_defaults(run=_run)
 

@@ -4,13 +4,16 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from sem_cli.common import add_read_options, print_json, read_options
+from sem_cli.common import add_json_option, add_read_options, print_json, read_options
+from sem_cli.sentences import in_command_words, printable
 
 
 def register(commands: Any) -> None:
-    parser = commands.add_parser("profile", help="show how a file is read, all rows included")
+    parser = commands.add_parser(
+        "profile", help="describe a file's columns, and say how it is read"
+    )
     parser.add_argument("file", metavar="FILE", type=Path)
-    parser.add_argument("--json", action="store_true")
+    add_json_option(parser)
     add_read_options(parser)
     parser.set_defaults(run=run)
 
@@ -36,4 +39,6 @@ def run(options: argparse.Namespace) -> None:
         print_json({"rows": len(frame), "columns": columns, "notes": reading.notes})
         return
     print(f"{len(frame):,} rows, {len(columns):,} columns")
-    print(*(f"{quoted(c['name'], 200)}: {c['summary']}" for c in columns), *reading.notes, sep="\n")
+    lines = [f"{quoted(column['name'], 200)}: {column['summary']}" for column in columns]
+    lines += [in_command_words(note, options.parsed_by) for note in reading.notes]
+    print(printable("\n".join(lines)))

@@ -6,13 +6,12 @@ import os
 from pathlib import Path
 from typing import Any
 
-from sem_cli import log
 from sem_cli.common import add_workspace_options, workspace_for
 from sem_tools.errors import InputError
 
 
 def register(commands: Any) -> None:
-    parser = commands.add_parser("serve", help="run the MCP server on stdio")
+    parser = commands.add_parser("serve", help="run the MCP server, which gives an agent the tools")
     parser.add_argument("--folder", help="work in this folder instead of the current one")
     parser.add_argument(
         "--allow",
@@ -24,7 +23,6 @@ def register(commands: Any) -> None:
     parser.add_argument("--http", metavar="PORT", type=int, help="serve on loopback HTTP instead")
     add_workspace_options(parser)
     parser.set_defaults(run=run)
-    log.register(commands)
 
 
 def run(options: argparse.Namespace) -> None:

@@ -94,11 +94,16 @@ class Disclosure:
         """An id that tells the mode, since what was stored in the other may hold cell values."""
         return f"{kind}{self.values('', ID_MARK)}{suffix}"
 
+    def is_own(self, id: str) -> bool:
+        """Whether this mode made the id."""
+        return self.schema_only == (id[1:2] == ID_MARK)
+
     def check_id(self, id: str) -> None:
-        if self.schema_only and id[1:2] != ID_MARK:
+        if self.is_own(id):
+            return
+        if self.schema_only:
             raise InputError(f"{id!r} was not made in schema-only mode; call define_problem.")
-        if not self.schema_only and id[1:2] == ID_MARK:
-            raise InputError(f"{id!r} was made in schema-only mode; go on with --schema-only.")
+        raise InputError(f"{id!r} was made in schema-only mode; go on with --schema-only.")
 
     @contextmanager
     def errors(self, labels: "pd.Series | None" = None) -> Iterator[None]:

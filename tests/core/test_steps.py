@@ -73,7 +73,7 @@ def test_a_second_try_from_the_command_replaces_the_first(tmp_path, capsys, monk
     (tmp_path / "p.py").write_text(UPPER)
     assert main(["sem_clean", "shops.csv"]) == 0
     capsys.readouterr()
-    assert main(["sem_clean", "shops.csv", "--columns", "kind", "--program", "p.py"]) == 0
+    assert main(["sem_clean", "shops.csv", "--columns", "kind", "--program", "p.py", "--json"]) == 0
     study = Workspace().study(json.loads(capsys.readouterr().out)["study"])
     assert [step.program.source for step in study.best().steps] == [UPPER]
 

@@ -246,9 +246,10 @@ def test_a_step_keeps_the_mode_when_its_pipeline_is_optimized():
 def test_commands_take_the_option_or_the_variable(tmp_path, capsys, monkeypatch):
     monkeypatch.setattr("warnings.showwarning", lambda *_: None)  # Restored after the test.
     planted().to_csv(path := tmp_path / "t.csv", index=False)
-    assert main(["sem_fillna", str(path), "--column", "city", "--schema-only"]) == 0
+    assert main(["sem_fillna", str(path), "--column", "city", "--schema-only", "--json"]) == 0
     out, err = capsys.readouterr()
     monkeypatch.setenv("SEM_TOOLS_SCHEMA_ONLY", "1")
     assert main(["sem_clean", "--study", json.loads(out)["study"]]) == 0
+    assert main(["sem_clean", "--study", json.loads(out)["study"], "--author", "agent"]) == 0
     assert leaks([out, err, *capsys.readouterr()]) == []
     assert main(["log"]) == 1
