@@ -60,7 +60,7 @@ class Overview(argparse.ArgumentParser):
 
     def _check_value(self, action: argparse.Action, value: Any) -> None:
         """argparse would answer a slip with every command in one line."""
-        if action is self.commands and value not in self.commands.choices:
-            close = difflib.get_close_matches(value, self.commands.choices, n=1)
+        if action.nargs == argparse.PARSER and value not in (names := self.commands.choices):
+            close = difflib.get_close_matches(value, names, n=1)
             hint = f"did you mean {close[0]}?" if close else "sem-tools --help lists them."
             self.error(f"there is no command {value!r}; {hint}")

@@ -192,7 +192,7 @@ class Optimized:
             lines += [f"{name}: {plain(value)}" for name, value in best.measures.items()]
         else:
             lines.append("That is the baseline: no program did better.")
-        parts = {"Steps": best.programs, "Columns": best.features, "Dropped": best.dropped}
+        parts = {"Steps": [*best.programs], "Columns": [*best.features], "Dropped": best.dropped}
         lines += [f"{title}: {listed(names)}" for title, names in parts.items() if names]
         return "\n".join(lines)
 
