@@ -2,6 +2,7 @@
 
 import argparse
 import re
+import sys
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -23,6 +24,9 @@ from sem_graphs import all_tools
 from sem_tools.errors import InputError
 from sem_tools.progress import Progress
 from sem_tools.tools import Call, Tool
+
+GIVE_IDS = ("load_table", "define_problem")
+"""What reads their output from a pipe is a script that wants the id, so it gets JSON."""
 
 
 def register(commands: Any) -> None:
@@ -75,6 +79,7 @@ def run(tool: Tool, options: argparse.Namespace) -> None:
             int(n) if (n := arguments.get("steps", "")).isdecimal() else steps.default
         )
     reply = tool.run(call, arguments)
+    options.json |= tool.name in GIVE_IDS and not sys.stdout.isatty()
     show(reply, options, list(_next_commands(tool, reply, {**arguments, **reply})))
 
 

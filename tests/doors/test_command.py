@@ -60,9 +60,9 @@ def test_a_mistake_gets_one_line_and_writes_nothing(run, tmp_path, arguments, me
 
 
 def test_every_tool_is_a_command(run, tmp_path, confined):
-    table = json.loads(run("load_table", "--path", "churn.csv", "--json")[1])["table"]
+    table = json.loads(run("load_table", "--path", "churn.csv")[1])["table"]
     study = json.loads(
-        run("define_problem", "--table", table, "--target", "y", "--exclude", "id", "--json")[1]
+        run("define_problem", "--table", table, "--target", "y", "--exclude", "id")[1]
     )["study"]
     asked = ("sem_gen_features", "--study", study, "--k", "3", "--author", "agent")
     assert "up to 3 new" in json.loads(run(*asked, "--json")[1])["brief"]
@@ -201,3 +201,10 @@ def test_a_search_result_prints_as_a_summary(workspace, confined):
     assert f"roc_auc goes from {study.trial(0).value:.5g} to {found.best.value:.5g}." in scores
     assert steps == "Steps: 'sem_gen_features'" and repr(*found.best.features) in columns
     assert repr(found) == str(found)
+
+
+def test_a_terminal_is_told_an_id_in_sentences(run, monkeypatch):
+    monkeypatch.setattr("sys.stdout.isatty", lambda: True)
+    first, *_, last = run("load_table", "churn.csv")[1].splitlines()
+    table = re.fullmatch(r"Table (\w+) has 5,200 rows and 7 columns.", first)[1]
+    assert last == f"Next: sem-tools define_problem --table {table}"
