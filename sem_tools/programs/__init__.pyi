@@ -1,5 +1,6 @@
 from .expressions import Expression as Expression
 from .expressions import Operation as Operation
+from .history_templates import Summary as Summary
 from .program import Program as Program
 from .recipes import KINDS as KINDS
 from .recipes import program_for as program_for

@@ -17,6 +17,8 @@ from sem_tools.progress import Progress
 from sem_tools.tokens import count_tokens
 from sem_tools.tools import Call, compact_schema
 
+pytestmark = pytest.mark.usefixtures("no_builtin_features")
+
 USELESS = {"why": "Why not.", "template": "sum", "columns": ["c", "d"]}
 
 
@@ -69,7 +71,7 @@ def test_a_wide_tables_brief_keeps_its_question(workspace, monkeypatch):
 
 
 def test_the_tool_is_small_and_checks_its_input(tmp_path):
-    assert len(json.dumps(compact_schema(eureka.arguments)) + eureka.description) < 1200
+    assert len(json.dumps(compact_schema(eureka.arguments)) + eureka.description) < 800
     workspace = Workspace(allowed_folders=[tmp_path / "project"])
     call, study = Call(workspace, Progress()), study_of(workspace, churn(500), folds=2).id
     with pytest.raises(InputError, match="is outside"):

@@ -2,12 +2,15 @@
 
 import asyncio
 import json
+import operator
 import pkgutil
 import runpy
 from pathlib import Path
+from typing import Annotated
 
 import numpy as np
 import pytest
+from langchain_core.runnables import RunnableLambda
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from langgraph.graph import START, StateGraph
 from support import churn, imported, study_of
@@ -17,13 +20,17 @@ from sem_graphs.eureka import (
     EurekaState,
     Factory,
     Pack,
+    Plan,
+    PlanItem,
     arun_eureka,
     build_graph,
     load_pack,
     run_eureka,
 )
-from sem_graphs.eureka.history import Steering, past_runs
+from sem_graphs.eureka.history import past_runs
 from sem_graphs.eureka.profiles import profile_of
+from sem_graphs.eureka.state import EurekaRun
+from sem_graphs.eureka.steering import Steering
 from sem_tools import InputError, Workspace
 from sem_tools.errors import Stopped
 from sem_tools.programs.runner import Runner
@@ -45,14 +52,14 @@ def two_products(rows=700):
 
 
 @pytest.fixture
-def study(workspace):
+def study(workspace, no_builtin_features):
     return study_of(workspace, churn(600), folds=3)
 
 
 def test_it_finds_features_with_no_sandbox_and_exports_them(workspace, tmp_path, monkeypatch):
     monkeypatch.delattr(Runner, "open_sandbox")
     frame = two_products()
-    study = study_of(workspace, frame, folds=3, estimator="lightgbm")
+    study = study_of(workspace, frame, folds=3)
     outcome = run_eureka(study, only("product", "ratio", "gap"), rounds=2, candidates=3)
     assert set(outcome.trial.features) == {"product_a_b", "product_c_d"}
     assert "No model planned" in str(outcome)
@@ -114,9 +121,9 @@ def test_rewards_steer_the_plan(workspace):
 
 
 def test_a_rounds_rewards_weigh_templates_and_columns(study):
-    outcome, pack = run_eureka(study, **SHORT), load_pack()
+    outcome = run_eureka(study, **SHORT)
     good, bad = sorted(outcome.history, key=lambda attempt: -attempt.reward.total)
-    steering = Steering(outcome.history, {}, pack, profile_of(study))
+    steering = Steering(EurekaRun(study=study.id, history=outcome.history), profile_of(study))
     weights = [steering.templates[t] for t in (good.item.template, "hour", bad.item.template)]
     assert weights[0] > weights[1] == 1 > weights[2]
     assert steering.columns["a"] > steering.columns["c"]
@@ -222,3 +229,72 @@ def test_the_example_finds_the_burden(capsys):
     printed = capsys.readouterr().out
     assert 'kept as "burden_loan_payment_net_income_rent"' in printed
     assert "Better" in printed
+
+
+def test_it_starts_from_the_built_in_author_as_far_as_the_pack_allows(workspace):
+    study = study_of(workspace, churn(600), folds=3)
+    outcome = run_eureka(study, **SHORT)
+    assert "a_times_b" in outcome.trial.features
+    assert outcome.trial.value >= study.write(parent=0).value
+    rules = {"forbidden_columns": ["b"]}
+    pack = Pack.model_validate({**load_pack().model_dump(), "constraints": rules})
+    outcome = run_eureka(study, pack, parent=0, builtin=True, **SHORT)
+    assert not any('"b"' in program.source for program in outcome.trial.programs.values())
+
+
+def test_a_plan_that_is_sent_back_is_not_made_again(study):
+    def run(answer=None):
+        return run_eureka(study, approve=True, answer=answer, **SHORT)
+
+    first = run().waiting["plan"]
+    second = run({"approved": False, "feedback": "Something else."}).waiting["plan"]
+    assert len(second) == 2 and not any(item in first for item in second)
+    outcome = run({"approved": True})
+    assert [attempt.item for attempt in outcome.history] == [PlanItem(**item) for item in second]
+    assert "reads no feedback" in str(outcome)
+
+
+def test_runnables_are_nodes_under_any_name_and_own_keys_survive(study):
+    class Own(EurekaState):
+        customer: str
+        audit: Annotated[list[str], operator.add]
+
+    planner = RunnableLambda(lambda state: state["customer"]) | (
+        lambda customer: Plan(items=[{**PRODUCT, "why": customer}])
+    )
+    critic = RunnableLambda(Critic()) | (lambda changes: {**changes, "audit": ["rewarded"]})
+    names = {"planner": "ideas", "critic": "judge"}
+    graph = build_graph(planner=planner, critic=critic, state_schema=Own, names=names)
+    inputs = {"study": study.id, "rounds": 2, "customer": "c", "audit": ["begun"]}
+    updates = list(graph.stream(inputs, stream_mode=["updates", "values"]))
+    visited = [next(iter(update)) for mode, update in updates if mode == "updates"]
+    assert visited == ["ideas", "approval", "factory", "judge"] * 2
+    state = updates[-1][1]
+    assert (state["customer"], state["audit"]) == ("c", ["begun", "rewarded", "rewarded"])
+    assert state["history"][0]["item"]["why"] == "c" and state["history"][0]["reward"]
+    assert run_eureka(study, planner=RunnableLambda(lambda _: Plan(items=[PRODUCT])), **SHORT).kept
+    with pytest.raises(InputError, match="a name of its own"):
+        build_graph(names={"planner": "critic"})
+
+
+@pytest.mark.parametrize("use_rewards", [True, False])
+def test_an_earlier_studys_rewards_steer_the_first_plan(tmp_path, use_rewards):
+    pack = only("product").model_copy(update={"use_rewards": use_rewards})
+
+    def first_planned(left, right):
+        workspace, frame = Workspace(tmp_path / left), churn(500, seed=1).drop(columns="id")
+        earlier = study_of(
+            workspace, frame.assign(y=np.sin(3 * frame[left] * frame[right])), folds=2
+        )
+        run_eureka(earlier, pack, rounds=1, candidates=6)
+        study = study_of(workspace, two_products(), folds=3)
+        return run_eureka(study, pack, candidates=1, approve=True).waiting["plan"][0]["columns"]
+
+    plans = first_planned("a", "b"), first_planned("c", "d")
+    assert plans == (["a", "b"], ["c", "d"]) if use_rewards else plans[0] == plans[1]
+
+
+def test_another_study_of_the_same_table_steers_nothing(study, workspace):
+    run_eureka(study, **SHORT)
+    assert "earlier searches" in str(run_eureka(study, rounds=1, candidates=1))
+    assert "earlier searches" not in str(run_eureka(workspace.redefine(study, time="id"), **SHORT))

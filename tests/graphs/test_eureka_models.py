@@ -9,7 +9,8 @@ from langchain_core.messages import AIMessage
 from scripted import ScriptedModel, claude_says, loopback_api
 from support import PRODUCT, churn, feature, study_of
 
-from sem_graphs.eureka import Pack, Planner, load_pack, run_eureka
+from sem_graphs.eureka import Pack, Plan, Planner, load_pack, run_eureka
+from sem_graphs.eureka.factory import Coded
 from sem_tools import AuthorError, Workspace
 from sem_tools.errors import Stopped
 from sem_tools.progress import Progress
@@ -40,7 +41,7 @@ def prefers(words):
 
 
 @pytest.fixture
-def study(workspace, monkeypatch):
+def study(workspace, monkeypatch, no_builtin_features):
     # The brief's reference search takes longer than the rest of a test.
     monkeypatch.setattr("sem_tools.operators.GenFeatures.to_beat", lambda *_: None)
     return study_of(workspace, churn(500), folds=2, description="Churn of a phone plan.")
@@ -155,18 +156,20 @@ def test_a_broken_reply_is_never_data_and_nothing_is_paid_for_twice(study):
     assert len(planner.prompts) == 5
 
 
-def test_a_trained_planner_gets_the_compact_prompt(study, tmp_path):
+@pytest.mark.parametrize("format", [1, 2])
+def test_a_trained_planner_gets_the_compact_prompt_of_its_format(study, tmp_path, format):
     class Trained(ScriptedModel):
         model: str = str(tmp_path)
 
     assert not Planner(Trained(script=None)).compact
-    (tmp_path / "sem_tools_planner.json").write_text("{}")
+    (tmp_path / "sem_tools_planner.json").write_text(f'{{"format_version": {format}}}')
     replies = iter([TEMPLATE, AIMessage("{"), TEMPLATE, USELESS])
     planner = Trained(script=lambda prompt: next(replies))
     outcome = run_eureka(study, planner=planner, rounds=1, candidates=2)
     assert [attempt.kept for attempt in outcome.history] == [True, False]
     assert len(set(planner.prompts)) == 4
-    assert max(map(len, planner.prompts)) < 400
+    assert max(map(len, planner.prompts)) < (400 if format == 1 else 900)
+    assert ("Trees split on" in planner.prompts[0]) == (format == 2)
 
 
 def test_schema_only_prompts_hold_no_cell(confined):
@@ -178,3 +181,31 @@ def test_schema_only_prompts_hold_no_cell(confined):
     assert outcome.history[0].error
     assert len(model.prompts) >= 3
     assert not re.search("Oslo|Lima|Pune", "".join([*model.prompts, repr(outcome.history)]))
+
+
+def test_feedback_reaches_the_planner_and_holds_in_later_rounds(study):
+    planner = saying({"items": [USELESS]}, {"items": [TEMPLATE]}, {"items": []})
+
+    def run(answer=None):
+        return run_eureka(study, planner=planner, approve=True, answer=answer)
+
+    run()
+    assert run({"approved": False, "feedback": "No sums."}).waiting["plan"] == [TEMPLATE]
+    outcome = run({"approved": True})
+    assert (outcome.waiting, [a.features for a in outcome.history]) == (None, [["product_a_b"]])
+    assert ['"No sums." It had "sum(c, d)"' in p for p in planner.prompts] == [False, True, True]
+
+
+def test_a_model_is_told_of_an_earlier_studys_rewards_unless_the_pack_uses_none(study, workspace):
+    earlier = study_of(workspace, churn(400, seed=1), folds=2)
+    run_eureka(earlier, planner=saying({"items": [USELESS, TEMPLATE]}), rounds=1)
+    planner = saying({"items": []})
+    run_eureka(study, planner=planner)
+    assert re.search(r'search: "product\(a, b\)" 0\.[5-9]\d, "sum\(c, d\)"', planner.prompts[0])
+    planner = saying({"items": [USELESS, TEMPLATE]}, {"items": []})
+    run_eureka(study, load_pack().model_copy(update={"use_rewards": False}), planner=planner)
+    assert "reward" not in "".join(planner.prompts)
+
+
+def test_no_schema_asks_for_a_chain_of_thought():
+    assert "thought" not in str([shape.model_json_schema() for shape in (Coded, Plan)])

@@ -58,18 +58,18 @@ def test_a_pack_saved_with_a_bom_extends_a_shipped_one(tmp_path):
     assert pack.templates == general.templates
 
 
-def template(body):
-    return HEAD + "[templates.t]\nwhy = 'w'\nslots = { a = {} }\n" + body
+def template(body, kind="number"):
+    return HEAD + f"[templates.t]\nwhy = 'w'\nslots.a.kind = '{kind}'\n" + body
 
 
 @pytest.mark.parametrize(
     ("text", "message"),
     [
         ("name = 'x'", "format_version = 1"),
-        ("format_version = 2", "has format_version 2"),
+        ("format_version = 3", "has format_version 3"),
         ("[", "not TOML"),
         ("#" * 300_000, "over 200,000 bytes"),
-        (HEAD + "extends = 'other'", "use one of general"),
+        (HEAD + "extends = 'other'", "use one of customer_behaviour, general"),
         (HEAD + "[constraints]\nforbidden = ['a']", "constraints.forbidden"),
         (HEAD + "[constraints]\nallowed_templates = ['x']", "which the pack lacks"),
         (template(""), "one of formula, recipe and code"),
@@ -78,6 +78,12 @@ def template(body):
         (template("formula = 'print(a)'"), "is not a formula"),
         (template("formula = 'a / 0'"), "is not a formula"),
         (template("formula = 'a'"), "is not a formula"),
+        (template("formula = 'sum(a, 1)'"), "needs a slot of the kind event_number"),
+        (template("formula = 'sum(a, a)'"), "may take a number of windows"),
+        (template("formula = 'share(a, 1)'", "event_number"), "share needs one"),
+        (template("formula = 'a * 2'", "event_number"), "'a' is not allowed"),
+        (template("formula = 'mean(a)'", "events"), "kind event_number"),
+        (template("code = 'a'", "events"), "only a formula"),
         (template("code = 'a +'"), "not one expression"),
         (template("recipe = { kind = 'drop' }"), "a recipe's kind"),
         (template("recipe = { kind = 'frequency', by = ['b'] }"), "not a slot"),
@@ -92,7 +98,7 @@ def test_a_faulty_pack_is_refused_with_the_cause(tmp_path, text, message):
 
 
 def test_an_unknown_pack_lists_the_shipped_ones():
-    with pytest.raises(InputError, match="one of general"):
+    with pytest.raises(InputError, match="one of customer_behaviour, general"):
         load_pack("genral")
 
 
@@ -101,7 +107,7 @@ def test_an_unknown_pack_lists_the_shipped_ones():
 )
 def test_any_column_names_stay_literals(names):
     item = PlanItem(template="t", columns=names)
-    program = compile_item(item, pack_of(formula="a - 2 * b"), profile(*names))
+    (program,) = compile_item(item, pack_of(formula="a - 2 * b"), profile(*names))
     assert not needs_sandbox(program)
     assert computed(program, pd.DataFrame([[5, 1]], columns=names)).tolist() == [3]
 
@@ -128,14 +134,14 @@ FORMULAS = st.recursive(
 def test_the_screen_sees_the_values_that_the_program_computes(formula):
     df = pd.DataFrame({"a": [1, 0, -2, None, 3, 4], "b": [2, 0, 5, 1, None, -4.0]})
     pack, item = pack_of(formula=formula), PlanItem(template="t", columns=["a", "b"])
-    (recipe,) = recipes_for("t", pack.templates["t"], item.columns)
+    (recipe,) = recipes_for(item, pack.templates["t"], profile("a", "b"))
     screened = recipe.operation.values({name: number(df[name]).to_numpy() for name in df})
-    np.testing.assert_allclose(computed(compile_item(item, pack, profile("a", "b")), df), screened)
+    np.testing.assert_allclose(computed(*compile_item(item, pack, profile("a", "b")), df), screened)
 
 
 def test_a_packs_python_is_confined(confined):
     pack = pack_of(code="np.hypot(a, b) - state", fit="a.min()")
-    program = compile_item(
+    (program,) = compile_item(
         PlanItem(template="t", columns=["x'", "STATE"]), pack, profile("x'", "STATE")
     )
     assert needs_sandbox(program)
@@ -194,7 +200,7 @@ def test_random_fillings_repeat_and_keep_to_the_constraints(seed):
     table = profile(*"abcdef", city="category", born="date", note="text")
     item = random_item(pack, table, seed)
     assert item == random_item(pack, table, seed) == checked(item, pack, table)
-    assert not needs_sandbox(compile_item(item, pack, table))
+    assert not needs_sandbox(*compile_item(item, pack, table))
     assert read_item(f"Here: {item.terse()}") == item
 
 
@@ -202,4 +208,16 @@ def test_the_compact_prompt_stays_small_on_a_wide_table():
     table, pack = profile(*(f"sensor_{n}" for n in range(500))), load_pack()
     prompts = {"".join(compact_prompt(window(table, pack, seed), pack)) for seed in range(3)}
     assert len(prompts) == 3
-    assert max(map(count_tokens, prompts)) <= 150
+    assert max(map(count_tokens, prompts)) <= 300
+
+
+def test_the_compact_prompt_has_heuristics_and_notes_unless_it_is_of_the_first_format():
+    table, pack = profile("a", "b", notes={"a": "Debt,\nin euros"}), load_pack()
+    system, user = compact_prompt(table, pack)
+    assert system.splitlines()[1:] == pack.heuristics
+    assert "a: number weak (Debt, in euros)\n" in user
+    assert compact_prompt(table, pack, 1) == (
+        "Plan a feature.",
+        "Predict y.\na: number weak\nb: number weak\n"
+        "Templates: ratio product difference sum gap rate cross score",
+    )

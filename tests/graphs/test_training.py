@@ -260,7 +260,7 @@ def test_the_commands_take_real_steps_on_smollm2(tmp_path, capsys):
     assert f"--planner local:{second}" in capsys.readouterr().out
     runs = [json.loads((f / "sem_tools_planner.json").read_text()) for f in (first, second)]
     assert runs[0]["log"][-1]["loss"] < runs[0]["log"][0]["loss"]
-    assert runs[1]["format_version"] == 1
+    assert runs[1]["format_version"] == 2
     assert runs[1]["log"][0]["ran"] == 0  # No plan fits in eight tokens.
     adapter = json.loads((second / "adapter_config.json").read_text())
     assert adapter["base_model_name_or_path"] == SMOL

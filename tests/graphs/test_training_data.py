@@ -210,7 +210,7 @@ def test_a_faulty_plan_is_named_and_nothing_is_written(change, message, tmp_path
         ("notes.txt", "mine", "not empty"),
         ("adapter_config.json", "{}", "not empty"),
         (RECORD, "[]", "damaged"),
-        (RECORD, '{"format_version": 2}', "newer format 2"),
+        (RECORD, '{"format_version": 3}', "newer format 3"),
     ],
 )
 def test_a_folder_with_other_contents_is_left_alone(name, text, message, tmp_path, trainable):

@@ -9,15 +9,14 @@ import numpy as np
 from sem_graphs.eureka.compiling import checked, compile_item
 from sem_graphs.eureka.enforcing import check_reads
 from sem_graphs.eureka.history import Attempt
-from sem_graphs.eureka.lineage import ORIGIN, next_step
+from sem_graphs.eureka.lineage import ORIGIN, SUMMARIES, next_step, operator_for
 from sem_graphs.eureka.profiles import Profile
 from sem_graphs.eureka.state import EurekaRun
 from sem_tools.errors import ProgramError
 from sem_tools.evaluation import CAREFUL, SEARCH_ALPHA, Pruner
-from sem_tools.operators import GenFeatures
 from sem_tools.programs import Program
 from sem_tools.progress import Progress
-from sem_tools.trials import Trial
+from sem_tools.trials import Submission, Trial
 
 if TYPE_CHECKING:
     from sem_tools import Study
@@ -26,6 +25,8 @@ if TYPE_CHECKING:
 SMALL_ROWS, ROWS_PER_RARE_LABEL = 5000, 5
 SMALL_ALPHA, LARGE_ALPHA, LARGE_CONFIRM_ALPHA = 0.005, 0.05, 0.2
 RETRY_ALPHA = 0.15
+# A formula's summaries need a trial to stand in, and no score: it stops as soon as it may.
+AT_ONCE = Pruner(alpha=1 - 1e-9, diagnose_all=False)
 
 
 @dataclass
@@ -56,10 +57,10 @@ class Bench:
         with self.study.working(self.progress):
             for attempt in attempts:
                 try:
-                    runnable.append((attempt, self._program(attempt)))
+                    runnable.append((attempt, self._programs(attempt)))
                 except ProgramError as error:
                     attempt.error = self.study.disclosure.failure(error)
-        trials = self._tell([program for _, program in runnable], self.parent)
+        trials = self._tell([programs for _, programs in runnable], self.parent)
         for (attempt, _), trial in zip(runnable, trials, strict=True):
             attempt.trial, attempt.error = trial.id, trial.error
             if trial.score and self.parent.score:
@@ -75,7 +76,10 @@ class Bench:
             for attempt in attempts
             if attempt.trial and attempt.gain and not retired & set(attempt.features)
         ]
-        programs = {a.trial: trial.programs[next_step(self.parent)] for a, trial in candidates}
+        programs = {
+            a.trial: [p for name, p in trial.programs.items() if name not in self.parent.programs]
+            for a, trial in candidates
+        }
         while candidates := [(a, t) for a, t in candidates if t.score and len(a.features) <= room]:
             promising = [(a, t) for a, t in candidates if _least_gain(t, current, RETRY_ALPHA) > 0]
             if passing := [pair for pair in candidates if self._passes(*pair, current)]:
@@ -91,34 +95,52 @@ class Bench:
             candidates = list(zip(again, trials, strict=True))
         return current
 
-    def _program(self, attempt: Attempt) -> Program:
+    def _programs(self, attempt: Attempt) -> list[Program]:
         item, pack, study = attempt.item, self.run.pack, self.study
-        program = Program(source=item.code) if item.code else compile_item(item, pack, self.profile)
-        read = check_reads(study, program, self.parent, pack, item.columns)
-        usable = {study.problem.time, *(column.name for column in self.profile.columns)}
+        programs = (
+            [Program(source=item.code)] if item.code else compile_item(item, pack, self.profile)
+        )
+        read = check_reads(study, programs[-1], self.parent, pack, item.columns)
+        problem = study.data.problem
+        keys = [*problem.links, *(key for side in problem.side_tables.values() for key in side.on)]
+        usable = {problem.time, *keys, *(column.name for column in self.profile.columns)}
         if closed := [name for name in read if name not in usable]:
             raise ProgramError(f"No feature may be built on {closed[0]!r} here.")
-        return program
+        return programs
 
     def _tell(
-        self, programs: Sequence[Program], parent: Trial, pruner: Pruner | None = CAREFUL
+        self, chains: Sequence[Sequence[Program]], parent: Trial, pruner: Pruner | None = CAREFUL
     ) -> list[Trial]:
-        """Each is rejected until it passes, so that no default can choose it."""
-        if not programs:
-            return []
-        trials = self.study.tell(
-            programs,
-            GenFeatures(),
-            parent.id,
-            self.author,
-            self.progress,
-            step=next_step(parent),
-            origin=ORIGIN,
-            pruner=pruner,
-            incumbent=parent.id,
-        )
-        self.study.reject(trial.id for trial in trials)
-        return trials
+        """A trial for each feature's programs. It is rejected until it passes, so that no default
+        can choose it.
+        """
+
+        def told(
+            programs: dict[int, Program], step: str, pruner: Pruner | None
+        ) -> dict[int, Trial]:
+            submissions = [
+                Submission(p, operator_for(self.study, p), trials[n].id, step, ORIGIN)
+                for n, p in programs.items()
+            ]
+            if not submissions:
+                return {}
+            made = self.study.tell(
+                submissions,
+                None,
+                None,
+                self.author,
+                self.progress,
+                pruner=pruner,
+                incumbent=parent.id,
+            )
+            self.study.reject(trial.id for trial in made)
+            return dict(zip(programs, made, strict=True))
+
+        trials, step = dict.fromkeys(range(len(chains)), parent), next_step(parent)
+        firsts = {n: chain[0] for n, chain in enumerate(chains) if len(chain) > 1}
+        trials |= told(firsts, SUMMARIES.format(step), AT_ONCE)
+        lasts = {n: chain[-1] for n, chain in enumerate(chains) if not trials[n].error}
+        return list((trials | told(lasts, step, pruner)).values())
 
     def _passes(self, attempt: Attempt, trial: Trial, parent: Trial) -> bool:
         """It clearly helps, and the folds that had no part in choosing it bear that out."""

@@ -1,4 +1,4 @@
-"""Turns a plan item that fills a template into a program, with no model."""
+"""Turns a plan item that fills a template into programs, with no model."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -7,10 +7,20 @@ from typing import TYPE_CHECKING, Any
 from pydantic import ValidationError
 
 from sem_graphs.eureka.formulas import bound_code, read_formula
+from sem_graphs.eureka.linked import OverHistory
 from sem_graphs.eureka.plans import PlanItem
 from sem_graphs.eureka.profiles import Profile
 from sem_tools.errors import InputError, ProgramError
-from sem_tools.programs import KINDS, Expression, Feature, Labelled, Program, Template, program_for
+from sem_tools.programs import (
+    KINDS,
+    Expression,
+    Feature,
+    Labelled,
+    Program,
+    Summary,
+    Template,
+    program_for,
+)
 from sem_tools.tables import find_column, listed
 
 if TYPE_CHECKING:
@@ -20,6 +30,8 @@ if TYPE_CHECKING:
 RECIPES = ["target_mean", "frequency", "group_gap", "date_part", "date_gap", "text_count"]
 RECIPES += ["word_score", "scorecard"]
 NAMED_COLUMNS, NAME_PART = 4, 60
+OF_EVENTS = ("count", "times", "share", "since_last", "since_first")
+TESTED = ("count", "share", "since_last")
 
 
 class Code(Template):
@@ -38,16 +50,18 @@ class LabelledCode(Code, Labelled):
     """Code whose `fit` reads the labels."""
 
 
-def compile_item(item: PlanItem, pack: "Pack", profile: Profile) -> Program:
-    """The item's program. `ProgramError` says which constraint or slot it breaks.
+def compile_item(item: PlanItem, pack: "Pack", profile: Profile) -> list[Program]:
+    """The item's programs, in order. `ProgramError` says which constraint or slot it breaks.
 
-    The same template and columns always give the same program and feature name.
+    The same template and columns always give the same programs and feature name.
     """
     item = checked(item, pack, profile)
     if item.template is None:
         raise ProgramError("A rule in words needs a model to code it.")
-    template = pack.templates[item.template]
-    return program_of(recipes_for(item.template, template, item.columns, profile.classes), profile)
+    recipes = recipes_for(item, pack.templates[item.template], profile)
+    if isinstance(recipes[0], OverHistory):
+        return recipes[0].programs(profile.taken)
+    return [program_of(recipes, profile)]
 
 
 def program_of(recipes: Sequence[Template], profile: Profile) -> Program:
@@ -65,6 +79,8 @@ def checked(item: PlanItem, pack: "Pack", profile: Profile) -> PlanItem:
     except InputError as error:
         raise ProgramError(str(error)) from error
     check_columns(names, pack)
+    if closed := [name for name in names if pack.constraints.closes(known[name])]:
+        raise ProgramError(f"The pack forbids features on {listed(closed)}.")
     if item.template is None:
         if not pack.constraints.allow_rules:
             raise ProgramError("The pack allows templates only, and no rule in words.")
@@ -81,7 +97,9 @@ def checked(item: PlanItem, pack: "Pack", profile: Profile) -> PlanItem:
     for name, slot in zip(names, slots, strict=True):
         if not slot.takes(known[name]):
             raise ProgramError(f"{item.template} needs a {slot.kind} where it has {name!r}.")
-    return item.model_copy(update={"columns": sorted(names) if template.symmetric else names})
+    window = item.window if template.is_over_history and item.window != profile.window else None
+    columns = sorted(names) if template.symmetric else names
+    return item.model_copy(update={"columns": columns, "window": window})
 
 
 def check_columns(names: Sequence[str], pack: "Pack") -> None:
@@ -94,25 +112,60 @@ def check_columns(names: Sequence[str], pack: "Pack") -> None:
         )
 
 
-def recipes_for(
-    name: str, template: "PackTemplate", columns: Sequence[str], classes: Sequence[str | int] = ()
-) -> list[Template]:
+def recipes_for(item: PlanItem, template: "PackTemplate", profile: Profile) -> list[Template]:
     """One recipe, or where it learns from labels of several classes, one for each."""
-    filled = _filled(template, columns)
-    name = "_".join([name, *map(name_part, columns[:NAMED_COLUMNS])])
-    reason = rationale(template, columns)
+    filled = _filled(template, item.columns)
+    name = "_".join([str(item.template), *map(name_part, item.columns[:NAMED_COLUMNS])])
+    reason = rationale(template, item.columns)
     if template.formula:
-        operation = read_formula(template.formula, dict(zip(filled, columns, strict=True)))
-        return [Expression(name=name, reason=reason, operation=operation)]
+        return [_formula(template, name, reason, item, profile)]
     if template.code:
         learned = template.fit and bound_code(template.fit, filled)
         kind = LabelledCode if re.search(r"\by\b", template.fit or "") else Code
         value = bound_code(template.code, filled)
         return [kind(name=name, reason=reason, value=value, learned=learned)]
     recipe = _built_in(template.recipe or {}, filled)
-    if isinstance(recipe, Labelled) and classes:
-        return [recipe.model_copy(update={"label": label}) for label in classes]
+    if isinstance(recipe, Labelled) and profile.classes:
+        return [recipe.model_copy(update={"label": label}) for label in profile.classes]
     return [recipe]
+
+
+def _formula(
+    template: "PackTemplate", name: str, reason: str, item: PlanItem, profile: Profile
+) -> Template:
+    columns, linked = dict(zip(template.slots, item.columns, strict=True)), profile.linked
+    window, summaries = item.window or profile.window, dict[Summary, str]()
+
+    def summarise(
+        statistic: str, slot: str, windows: float | None, test: tuple[str, float] | None
+    ) -> str:
+        kinds = ["event_key"] if statistic == "distinct" else ["event_number"]
+        if statistic in OF_EVENTS and not test:
+            kinds += ["events", "event_key"]
+        if slot not in columns or template.slots[slot].kind not in kinds:
+            raise ValueError(f"{statistic} needs a slot of the kind {' or '.join(kinds)}")
+        if statistic not in TESTED if test else statistic == "share":
+            raise ValueError(f"{', '.join(TESTED)} take a test such as a > 0, and share needs one")
+        known = linked[columns[slot]]
+        summary = Summary(
+            path=known.path,
+            statistic=statistic,
+            column=None if statistic in OF_EVENTS else known.column,
+            where=test and (known.column, *test),
+            span={"days": windows and windows * window, "in_days": known.span.in_days},
+        )
+        return summaries.setdefault(summary, OverHistory.operand(len(summaries)))
+
+    own = {slot: column for slot, column in columns.items() if column not in linked}
+    operation = read_formula(str(template.formula), own, summarise)
+    if isinstance(operation, str):
+        return next(iter(summaries))
+    if not summaries:
+        return Expression(name=name, reason=reason, operation=operation)
+    if any(summary.span.days for summary in summaries):
+        span = next(iter(summaries)).span.model_copy(update={"days": window})
+        name, reason = f"{name}_{name_part(span.short)}", f"{reason} A window is {span.short}."
+    return OverHistory(name=name, reason=reason, operation=operation, summaries=tuple(summaries))
 
 
 def name_part(column: str) -> str:

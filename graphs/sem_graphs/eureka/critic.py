@@ -24,6 +24,8 @@ class Critic(Node):
     """Adds indicators and rewards to the last round of `history`. Its model may be a `Ranker`."""
 
     def step(self, run: EurekaRun, study: "Study", progress: Progress) -> dict[str, Any]:
+        if not run.pack.use_rewards:
+            return {}
         group = [attempt for attempt in run.history if attempt.round == run.rounds_done]
         ran = [attempt for attempt in group if attempt.gain]
         progress.say(f"Round {run.rounds_done}: rewarding {len(ran)} candidate(s)")

@@ -1,14 +1,17 @@
 """Holds code, whether a model's or a pack's, to the pack's constraints before it is scored."""
 
 import ast
+import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from sem_graphs.eureka.compiling import check_columns
+from sem_graphs.eureka.lineage import ORIGIN, operator_for
 from sem_graphs.eureka.packs import Pack
 from sem_tools.errors import ProgramError
+from sem_tools.operators import Step
 from sem_tools.programs import Fitted, Program, StepProxy, needs_sandbox, with_columns
 from sem_tools.tables import differing, listed
 
@@ -25,19 +28,23 @@ def check_reads(
     Source can reach a column without naming it, so the program must also give the same output
     when the columns that it does not name are taken away.
     """
+    steps = [s for s in parent.steps if s.operator.returns == "columns"]
+    if not program.recipe:  # A query becomes Python.
+        step = Step(name=ORIGIN, operator=operator_for(study), program=program)
+        program = study.variants(step, steps)[0]
     if not needs_sandbox(program):
         return list(planned)
     program.check_form()
     study.open_training_rows()
-    steps = [s for s in parent.steps if s.operator.returns == "columns"]
     df = study.evaluator.transformer.after(steps, 0).train
     spelled = _spelled(program)
-    names = [name for name in df if name in spelled] or list(planned)
+    if query := "run_sql" in program.source and program.literal("SQL"):
+        spelled |= {n for n in df if re.search(rf"(?<!\w){re.escape(n)}(?!\w)", str(query), re.I)}
+    names = [name for name in df if name in spelled] or [n for n in planned if n in df]
     check_columns(names, pack)
-    rules = pack.constraints
-    if "tables" in spelled and (
-        closed := [c for side in study.data.tables.values() for c in side if rules.forbids(c)]
-    ):
+    rules, tables = pack.constraints, study.data.tables
+    sides = (n for t, side in tables.items() for c in side for n in (t, c, f"{t}.{c}"))
+    if "tables" in spelled and (closed := list(dict.fromkeys(filter(rules.forbids, sides)))):
         raise ProgramError(f"The pack forbids {listed(closed)}, so leave the side tables alone.")
     whole = _fitted(study, program, df)
     if whole.drop:

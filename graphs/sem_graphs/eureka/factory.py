@@ -27,7 +27,7 @@ Drafts = Sequence[Draft[Attempt, Attempt]]
 
 
 class Coded(BaseModel, extra="forbid"):
-    """The chain of thought: rationale, rule, code."""
+    """One feature: why it should help, its rule in words, and its program."""
 
     why: str = Field("", max_length=1000)
     rule: str = Field("", max_length=1000)

@@ -13,6 +13,7 @@ from sem_graphs.eureka.profiles import Column, Profile
 MAX_LISTED_COLUMNS = 120
 DRAWS_PER_FILLING = 3
 ROWS_PER_KEY = 3
+WINDOW_SCALES = (1, 0.25, 3)
 
 
 def random_item(pack: Pack, profile: Profile, seed: int, guided: bool = True) -> PlanItem | None:
@@ -46,7 +47,17 @@ def fillings(
     for names in islice(draws, DRAWS_PER_FILLING * most + 20):
         if len(set(names)) == len(names) and len(found) < most:
             found[tuple(sorted(names) if template.symmetric else names)] = None
-    return [PlanItem(why=rationale(template, c), template=name, columns=list(c)) for c in found]
+    scales = WINDOW_SCALES if template.is_over_history else (1,)
+    return [
+        PlanItem(
+            why=rationale(template, columns),
+            template=name,
+            columns=list(columns),
+            window=None if scale == 1 else scale * profile.window,
+        )
+        for columns in found
+        for scale in scales
+    ][:most]
 
 
 def suited(slot: Slot, pack: Pack, profile: Profile, guided: bool = True) -> list[Column]:
@@ -54,7 +65,7 @@ def suited(slot: Slot, pack: Pack, profile: Profile, guided: bool = True) -> lis
         column
         for column in profile.columns
         if slot.takes(column)
-        and not pack.constraints.forbids(column.name)
+        and not pack.constraints.closes(column)
         and (not guided or slot.means(column))
         and (slot.kind not in ("key", "category") or _groups_rows(column, profile))
     ]

@@ -1,17 +1,19 @@
 """The three nodes as a compiled graph: plan, approve if asked to, build, reward, and again."""
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from langchain_core.runnables import Runnable
 from langgraph.graph import END, START, StateGraph
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from sem_graphs.eureka.asking import ask_caller
 from sem_graphs.eureka.critic import Critic
 from sem_graphs.eureka.factory import Factory
 from sem_graphs.eureka.planner import Planner
-from sem_graphs.eureka.plans import MAX_ITEMS, PlanItem
-from sem_graphs.eureka.state import EurekaRun, EurekaState, as_json
-from sem_tools.errors import parse_arguments
+from sem_graphs.eureka.plans import MAX_ITEMS, Plan, PlanItem
+from sem_graphs.eureka.state import MAX_FEEDBACK, EurekaRun, EurekaState, Refusal, as_json
+from sem_tools.errors import InputError, parse_arguments
 from sem_tools.tables import quoted
 from sem_tools.workspace import Workspace
 
@@ -20,10 +22,13 @@ if TYPE_CHECKING:
 
     from sem_tools import Study
 
+ROLES = ("planner", "approval", "factory", "critic")
+
 
 class Approval(BaseModel, extra="forbid"):
     approved: bool
     items: list[PlanItem] | None = None
+    feedback: str = Field("", max_length=MAX_FEEDBACK)
 
 
 def build_graph(
@@ -33,6 +38,8 @@ def build_graph(
     factory: Any = None,
     critic: Any = None,
     checkpointer: Any = None,
+    state_schema: type[Any] = EurekaState,
+    names: Mapping[str, str] | None = None,
 ) -> "CompiledStateGraph[Any, Any, Any, Any]":
     """Eureka as a compiled LangGraph graph.
 
@@ -41,9 +48,13 @@ def build_graph(
     studies : Study or Workspace, optional
         Where the state's `study` is found.
     planner, factory, critic : optional
-        Each a node of your own, or the standard one's model.
+        Each the standard node's model, or a node of your own: a function or any other `Runnable`.
     checkpointer : optional
         Needed for interrupts, which the calling agent and `approve` use.
+    state_schema : type
+        A `TypedDict` that extends `EurekaState` with keys of your own.
+    names : dict, optional
+        Other names for "planner", "approval", "factory" and "critic".
 
     Examples
     --------
@@ -51,19 +62,25 @@ def build_graph(
     True
     """
     studies = studies or Workspace()
+    named = {role: role for role in ROLES} | dict(names or {})
+    if len(named) > len(ROLES) or len(set(named.values())) < len(ROLES):
+        raise InputError(f"`names` gives a name of its own to any of {', '.join(ROLES)}.")
     factory = factory if _is_node(factory) else Factory(factory, studies)
     critic = critic if _is_node(critic) else Critic(critic, studies)
     if not _is_node(planner):
         planner = Planner(planner, studies, has_coder=getattr(factory, "model", None) is not None)
-    graph = StateGraph(EurekaState)
+    elif isinstance(planner, Runnable):
+        planner |= _as_update
+    graph = StateGraph(state_schema)
     nodes = {"planner": planner, "approval": approval, "factory": factory, "critic": critic}
-    for name, node in nodes.items():
-        graph.add_node(name, node)
-    for name in (START, "critic"):
-        graph.add_conditional_edges(name, next_round, ["planner", END])
-    graph.add_edge("planner", "approval")
-    graph.add_conditional_edges("approval", _to_factory, ["factory", END])
-    graph.add_edge("factory", "critic")
+    for role, node in nodes.items():
+        graph.add_node(named[role], node)
+    again: dict[Any, str] = {"planner": named["planner"], END: END}
+    for name in (START, named["critic"]):
+        graph.add_conditional_edges(name, next_round, again)
+    graph.add_edge(named["planner"], named["approval"])
+    graph.add_conditional_edges(named["approval"], _onward, again | {"factory": named["factory"]})
+    graph.add_edge(named["factory"], named["critic"])
     return graph.compile(checkpointer=checkpointer, name="eureka")
 
 
@@ -72,8 +89,10 @@ def server_graph() -> "CompiledStateGraph[Any, Any, Any, Any]":
     return build_graph()
 
 
-def next_round(state: EurekaState) -> str:
+def next_round(state: Mapping[str, Any]) -> str:
     """The edge after the critic: back to the planner, or to the end.
+
+    Where your planner has another name, give the edge the path map `{"planner": name, END: END}`.
 
     Parameters
     ----------
@@ -88,27 +107,40 @@ def next_round(state: EurekaState) -> str:
     return "planner" if run.rounds_done < run.rounds and run.room > 0 else END
 
 
-def approval(state: EurekaState) -> dict[str, Any]:
-    """With `approve` on, wait for the plan to be approved, edited or refused."""
+def approval(state: Mapping[str, Any]) -> dict[str, Any]:
+    """With `approve` on, wait for the plan to be approved, edited, sent back or refused."""
     run = parse_arguments(EurekaRun, state)
     if not (run.approve and run.plan):
-        return {}
+        return {"feedback": ""}
     lines = [
         f"# The plan for round {run.rounds_done + 1}",
         *(f"- {quoted(item.key, 300)}: {quoted(item.why, 300)}" for item in run.plan),
-        'Answer {"approved": true}, with "items" to replace these, or false to end the search.',
+        'Answer {"approved": true}, with "items" to replace these. False ends the search, unless '
+        '"feedback" says what a new plan should do.',
     ]
     answer = ask_caller("approval", "", "\n".join(lines), Approval, plan=as_json(run.plan))
+    if not answer.approved and (feedback := answer.feedback.strip()):
+        refused = [*run.refused, Refusal(plan=run.plan, feedback=feedback)]
+        return {"plan": [], "feedback": feedback, "refused": as_json(refused)}
+    changes: dict[str, Any] = {"feedback": ""}
     if not answer.approved:
-        return {"plan": [], "notes": run.noting("A plan was refused, which ended the search.")}
-    if answer.items is None:
-        return {}
-    return {"plan": as_json(answer.items[:MAX_ITEMS]), "planned_by": "approver"}
+        changes |= {"plan": [], "notes": run.noting("A plan was refused, which ended the search.")}
+    elif answer.items is not None:
+        changes |= {"plan": as_json(answer.items[:MAX_ITEMS]), "planned_by": "approver"}
+    return changes
 
 
-def _to_factory(state: EurekaState) -> str:
-    return "factory" if state.get("plan") else END
+def _onward(state: Mapping[str, Any]) -> str:
+    run = parse_arguments(EurekaRun, state)
+    return "factory" if run.plan else "planner" if run.feedback else END
+
+
+def _as_update(output: Any) -> Any:
+    """A chain may end in `with_structured_output(Plan)`."""
+    return {"plan": as_json(output.items)} if isinstance(output, Plan) else output
 
 
 def _is_node(part: Any) -> bool:
-    return callable(part) and not hasattr(part, "invoke") and not hasattr(part, "rank")
+    """A chat model is a `Runnable` too."""
+    is_model = hasattr(part, "with_structured_output") or hasattr(part, "rank")
+    return (callable(part) or isinstance(part, Runnable)) and not is_model

@@ -1,19 +1,16 @@
-"""What a search has tried, and how its rewards steer the next plan."""
+"""What a search has tried, and what it leaves for later ones."""
 
-import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from statistics import fmean
 from typing import TYPE_CHECKING, Literal
 
 from pydantic import BaseModel
 
-from sem_graphs.eureka.compiling import name_part
 from sem_graphs.eureka.indicators import Indicators
 from sem_graphs.eureka.packs import Pack
 from sem_graphs.eureka.plans import PlanItem
-from sem_graphs.eureka.profiles import Profile
-from sem_graphs.eureka.rewards import NEUTRAL, Reward
+from sem_graphs.eureka.rewards import Reward
 from sem_tools.evaluation import Gain
 from sem_tools.tables import quoted
 
@@ -21,7 +18,6 @@ if TYPE_CHECKING:
     from sem_tools import Study
 
 RUN_FACT = "eureka run "
-SHARPNESS = 2.0
 
 
 class Attempt(BaseModel):
@@ -54,6 +50,19 @@ class Attempt(BaseModel):
         return ", ".join(self.features) or self.item.key
 
 
+class Rewarded(BaseModel):
+    """What a reward was for. One from another table has no columns, unless this one has them too."""
+
+    template: str | None = None
+    columns: list[str] = []
+    window: float | None = None
+    reward: float
+
+    @property
+    def item(self) -> PlanItem | None:
+        return PlanItem(**self.model_dump(exclude={"reward"})) if self.columns else None
+
+
 class PastRun(BaseModel):
     format_version: Literal[1] = 1
     pack: Pack
@@ -72,36 +81,3 @@ def mean_rewards(history: Sequence[Attempt]) -> dict[str, float]:
         for name in filter(None, [attempt.item.template, *attempt.features]):
             seen[name] += [min(max(attempt.reward.total, 0), 1)] if attempt.reward else []
     return {name: fmean(rewards) for name, rewards in seen.items() if rewards}
-
-
-class Steering:
-    """Weights around 1 for templates, columns and features: above it where rewards were high."""
-
-    def __init__(
-        self, history: Sequence[Attempt], priors: Mapping[str, float], pack: Pack, profile: Profile
-    ) -> None:
-        rewarded = [(a.item.template, a.item.columns, a.reward.total) for a in history if a.reward]
-        for name, reward in priors.items():
-            # A feature is named after its template and its columns.
-            templates = [t for t in pack.templates if f"{name}_".startswith(f"{t}_")]
-            columns = [c.name for c in profile.columns if f"_{name_part(c.name)}_" in f"_{name}_"]
-            rewarded.append((max(templates, key=len, default=None), columns, reward))
-        self.templates = {
-            name: _weight([reward for template, _, reward in rewarded if template == name])
-            for name in pack.templates
-        }
-        self.columns = {
-            column.name: _weight([reward for _, names, reward in rewarded if column.name in names])
-            for column in profile.columns
-        }
-        self._priors = priors
-
-    def weight(self, item: PlanItem, feature: str) -> float:
-        own = _weight([self._priors[feature]]) if feature in self._priors else 1.0
-        columns = fmean(self.columns[name] for name in item.columns)
-        return own * math.sqrt(self.templates[str(item.template)] * columns)
-
-
-def _weight(rewards: list[float]) -> float:
-    """One neutral observation keeps a single reward from deciding too much."""
-    return math.exp(SHARPNESS * (fmean([*rewards, NEUTRAL]) - NEUTRAL))

@@ -5,6 +5,8 @@ from itertools import count
 from typing import TYPE_CHECKING
 
 from sem_tools.errors import InputError
+from sem_tools.operators import AggFeatures, GenFeatures, Operator
+from sem_tools.programs import Program
 from sem_tools.progress import Progress
 from sem_tools.trials import Trial
 
@@ -13,10 +15,22 @@ if TYPE_CHECKING:
 
 ORIGIN = "eureka"
 """Of every trial that the graph makes."""
+SUMMARIES = "{}_summaries"
+"""The name of the step that computes what another step's formula reads."""
+MOST_SUMMARIES = 200
 
 
 def next_step(parent: Trial, stem: str = ORIGIN) -> str:
-    return next(name for number in count(1) if (name := f"{stem}_{number}") not in parent.programs)
+    names = (f"{stem}_{number}" for number in count(1))
+    return next(n for n in names if not {n, SUMMARIES.format(n)} & set(parent.programs))
+
+
+def operator_for(study: "Study", program: Program | None = None) -> Operator:
+    """Where there are side tables, code may read them."""
+    if program and program.recipe:
+        is_summary = program.recipe[0]["kind"] == "summary"
+        return AggFeatures(k=MOST_SUMMARIES) if is_summary else GenFeatures()
+    return AggFeatures() if study.data.tables else GenFeatures()
 
 
 def chosen_parent(study: "Study", id: int | None = None) -> Trial:
@@ -39,5 +53,5 @@ def without(study: "Study", trial: Trial, retired: Collection[str], progress: Pr
                 "all, or submit its program without it."
             )
         if new & unwanted:
-            gone.append(step.name)
+            gone += [n for n in (SUMMARIES.format(step.name), step.name) if n in trial.programs]
     return study.remove(gone, trial.id, progress)

@@ -1,11 +1,12 @@
 """What the three nodes share: their study, their model and a way to report progress."""
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from langgraph.config import get_config, get_stream_writer
 
 from sem_graphs.eureka.asking import AGENT
-from sem_graphs.eureka.state import EurekaRun, EurekaState
+from sem_graphs.eureka.state import EurekaRun
 from sem_tools.authors import chat_model
 from sem_tools.errors import parse_arguments
 from sem_tools.progress import Progress
@@ -25,7 +26,7 @@ class Node:
         self.model = chat_model(model) if isinstance(model, str) and model != AGENT else model
         self.studies = studies or Workspace()
 
-    def __call__(self, state: EurekaState) -> dict[str, Any]:
+    def __call__(self, state: Mapping[str, Any]) -> dict[str, Any]:
         run, studies = parse_arguments(EurekaRun, state), self.studies
         study = studies.study(run.study) if isinstance(studies, Workspace) else studies
         study.data.goal  # noqa: B018 (raises if there is no target)

@@ -9,10 +9,12 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from sem_graphs.eureka.profiles import Column, words_of
+from sem_graphs.eureka.plans import PlanItem
+from sem_graphs.eureka.profiles import Column, Profile, words_of
 from sem_tools.errors import InputError, parse_arguments
+from sem_tools.programs import Summary
 
-PACK_FORMAT = 1
+PACK_FORMAT = 2
 MAX_PACK_BYTES = 200_000
 FEW_LEVELS = 64
 SHIPPED = files(__package__) / "packs"
@@ -28,8 +30,13 @@ class _Strict(BaseModel):
 class Slot(_Strict):
     """The column that a template asks for. Its kind is binding; its meaning guides the filling."""
 
-    kind: Literal["number", "category", "plain", "key", "date", "text", "any"] = "number"
-    """Plain: a number or a category. Key: anything but a date whose values repeat."""
+    kind: Literal[
+        "number", "category", "plain", "key", "date", "text", "any",
+        "events", "event_number", "event_key",
+    ] = "number"  # fmt: skip
+    """Plain: a number or a category. Key: anything but a date whose values repeat.
+    The last three are a linked table with a time, and its columns.
+    """
     words: list[str] = []
     """Each must be a word of the column's name or note; "a|b" stands for either."""
     without: list[str] = []
@@ -39,7 +46,13 @@ class Slot(_Strict):
     many: bool = False
     """The last slot of a recipe or of code may take a list of columns."""
 
+    @property
+    def is_linked(self) -> bool:
+        return self.kind.startswith("event")
+
     def takes(self, column: Column) -> bool:
+        if column.summary:
+            return self.kind == column.kind
         if self.kind == "category":
             return column.kind != "date" and column.levels <= FEW_LEVELS
         if self.kind == "plain":
@@ -76,6 +89,10 @@ class PackTemplate(_Strict):
     symmetric: bool = False
     """Whether the order of the columns makes no difference."""
 
+    @property
+    def is_over_history(self) -> bool:
+        return any(slot.is_linked for slot in self.slots.values())
+
     @model_validator(mode="after")
     def _compiles(self) -> Self:
         from sem_graphs.eureka.compiling import recipes_for
@@ -85,11 +102,19 @@ class PackTemplate(_Strict):
         *others, last = self.slots.values()
         if any(slot.many for slot in others) or (last.many and self.formula):
             raise ValueError("only the last slot of a recipe or of code can have many columns")
-        if self.formula and any(slot.kind != "number" for slot in self.slots.values()):
-            raise ValueError("the slots of a formula are numbers")
+        if self.formula and any(s.kind != "number" and not s.is_linked for s in [*others, last]):
+            raise ValueError("the slots of a formula are numbers, or of events")
+        if self.is_over_history and not self.formula:
+            raise ValueError("only a formula can have slots of events")
         if reserved := {"df", "np", "pd", "y", "state"} & set(self.slots if self.code else ()):
             raise ValueError(f"in code, a slot cannot be called {reserved.pop()}")
-        recipes_for("probe", self, list(self.slots))
+        probe = Summary(path={"table": "probe", "on": ()}, statistic="mean", column="probe")
+        columns = [
+            Column(name=name, kind="number", levels=2, summary=probe if slot.is_linked else None)
+            for name, slot in self.slots.items()
+        ]
+        profile = Profile(target="", task="binary", rows=0, columns=columns)
+        recipes_for(PlanItem(template="probe", columns=list(self.slots)), self, profile)
         return self
 
 
@@ -107,16 +132,21 @@ class Constraints(_Strict):
         name, listed = name.strip().casefold(), map(str.casefold, self.forbidden_columns)
         return any(name == entry.strip() or fnmatchcase(name, entry) for entry in listed)
 
+    def closes(self, column: Column) -> bool:
+        return any(map(self.forbids, column.names))
+
 
 class Pack(_Strict):
     """Domain knowledge: heuristics in words, constraints, and templates of features."""
 
-    format_version: Literal[1]
+    format_version: Literal[1, 2]
     name: str
     description: str = ""
     heuristics: list[str] = []
     constraints: Constraints = Constraints()
     templates: Annotated[dict[Name, PackTemplate], Field(max_length=100)] = {}
+    use_rewards: bool = Field(True, exclude_if=bool)
+    """Off, the critic rests and no reward steers a plan."""
 
     @model_validator(mode="after")
     def _allows_its_own(self) -> Self:
@@ -156,10 +186,10 @@ def load_pack(pack: "str | Path | Pack" = "general") -> Pack:
     if isinstance(pack, Pack):
         return pack
     fields = {"name": Path(pack).stem, **_read(pack)}
-    if (version := fields.get("format_version")) != PACK_FORMAT:
+    if (version := fields.get("format_version")) not in range(1, PACK_FORMAT + 1):
         raise InputError(
             f"{pack} has format_version {version}; this sem-tools reads packs that begin with "
-            f"`format_version = {PACK_FORMAT}`."
+            f"`format_version = 1` or {PACK_FORMAT}."
         )
     base = fields.pop("extends", None)
     if base is not None and base not in shipped_packs():
@@ -176,7 +206,7 @@ def _extended(base: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
         if isinstance(value, list | dict) and type(base.get(name)) is type(value):
             merged[name] = value + base[name] if isinstance(value, list) else base[name] | value
     merged.pop("extends", None)
-    return merged
+    return merged | {"format_version": max(base["format_version"], own["format_version"])}
 
 
 def _read(pack: str | Path) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """The planner node: from the context, the profiles, the history and a pack to a typed plan."""
 
+import json
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -7,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from sem_graphs.eureka import prompts
 from sem_graphs.eureka.asking import AGENT, ask, name_of
-from sem_graphs.eureka.compact import compact_prompt, suffixes_for, window
-from sem_graphs.eureka.history import Steering
+from sem_graphs.eureka.builtin import with_builtin
+from sem_graphs.eureka.compact import PROMPT_FORMAT, compact_prompt, suffixes_for, window
 from sem_graphs.eureka.lineage import chosen_parent, without
 from sem_graphs.eureka.node import Node
 from sem_graphs.eureka.packs import Constraints
@@ -16,9 +17,11 @@ from sem_graphs.eureka.plans import Plan, PlanItem
 from sem_graphs.eureka.profiles import Profile, profile_of
 from sem_graphs.eureka.screening import screened_plan
 from sem_graphs.eureka.state import NO_MODEL, EurekaRun, as_json
+from sem_graphs.eureka.steering import Steering, recalled
 from sem_tools import BrokenReply
 from sem_tools.authors import consult
 from sem_tools.progress import Progress
+from sem_tools.trials import BUILT_IN
 from sem_tools.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -46,14 +49,18 @@ class Planner(Node):
         compact: bool | None = None,
     ) -> None:
         super().__init__(model, studies)
-        trained = self.model and (Path(name_of(self.model)).expanduser() / TRAINED_MARK).is_file()
-        self.has_coder, self.compact = has_coder, bool(trained) if compact is None else compact
+        mark = Path(name_of(self.model)).expanduser() / TRAINED_MARK if self.model else None
+        record = json.loads(mark.read_bytes()) if mark and mark.is_file() else None
+        self.has_coder, self.compact = has_coder, record is not None if compact is None else compact
+        self.prompt_format = PROMPT_FORMAT if record is None else record.get("format_version", 1)
 
     def step(self, run: EurekaRun, study: "Study", progress: Progress) -> dict[str, Any]:
         progress.say(f"Round {run.rounds_done + 1} of {run.rounds}: planning")
         with study.working(progress):
             parent = current_trial(study, run, progress)
             profile = usable_profile(study, parent, run)
+        if run.pack.use_rewards and not run.history:
+            run.recalled = recalled(study, run.pack, profile)
         screened: dict[str, list[int]] = {}
         if self.model is None:
             ideas = _open_items(run, profile) if self.has_coder else []
@@ -73,6 +80,7 @@ class Planner(Node):
             "trial": parent.id,
             "plan": as_json(items[: run.candidates]),
             "screened": screened,
+            "recalled": as_json(run.recalled),
             "planned_by": name_of(self.model) if self.model else NO_MODEL,
             "notes": run.noting(*self._notes(run, study, parent, len(items))),
         }
@@ -83,10 +91,17 @@ class Planner(Node):
         if self.model is None:
             yield NO_MODEL_NOTE
         if parent.id and not run.history:
-            yield f"The search builds on trial {parent.id}."
+            whose = ", with the built-in author's features" if parent.author == BUILT_IN else ""
+            yield f"The search builds on trial {parent.id}{whose}."
+        if run.recalled and not run.history:
+            yield f"{len(run.recalled)} rewards of earlier searches steer the plans."
+        if run.feedback and (self.model is None or self.compact):
+            yield "This planner reads no feedback; it only left out what was sent back."
+        tables = {**study.data.tables, "": study.data.table.frame}
         for entry in run.pack.constraints.forbidden_columns:
             rule = Constraints(forbidden_columns=[entry])
-            if "*" not in entry and not any(map(rule.forbids, study.data.table.frame)):
+            names = (n for t, df in tables.items() for c in df for n in (t, c, f"{t}.{c}"))
+            if "*" not in entry and not any(map(rule.forbids, names)):
                 yield f"The pack forbids {entry!r}, but the table has no such column."
         if planned > run.candidates:
             yield f"A plan was cut to {run.candidates} items."
@@ -100,18 +115,15 @@ class Planner(Node):
     ) -> list[PlanItem]:
         """Each question shows another draw of columns, in which rewarded ones come first."""
         study.open_training_rows()
-        weights = Steering(run.history, run.rewards, run.pack, profile).columns
-        tried, asks = (
-            {attempt.item.key for attempt in run.history},
-            WINDOWS_PER_ITEM * run.candidates,
-        )
+        weights, tried = Steering(run, profile).columns, {item.key for item in run.spent}
+        asks, plans = WINDOWS_PER_ITEM * run.candidates, run.rounds_done + len(run.refused)
         replies: dict[str, PlanItem] = {}
-        for seed in range(run.rounds_done * asks, (run.rounds_done + 1) * asks):
+        for seed in range(plans * asks, (plans + 1) * asks):
             if len(replies.keys() - tried) == run.candidates:
                 break
             progress.check()
-            shown = window(profile, run.pack, seed, weights)
-            prompt, suffixes = compact_prompt(shown, run.pack), suffixes_for(shown, run.pack)
+            shown = window(profile, run.pack, seed, weights, self.prompt_format)
+            prompt = compact_prompt(shown, run.pack, self.prompt_format)
             with suppress(BrokenReply):
                 item = consult(
                     self.model,
@@ -120,7 +132,7 @@ class Planner(Node):
                     PlanItem,
                     seed,
                     show_schema=False,
-                    suffixes=suffixes,
+                    suffixes=suffixes_for(shown, run.pack),
                 )
                 replies[item.key] = item
         if not replies:
@@ -131,7 +143,9 @@ class Planner(Node):
 def current_trial(study: "Study", run: EurekaRun, progress: Progress) -> "Trial":
     if run.trial is not None:
         return study.trial(run.trial)
-    return without(study, chosen_parent(study, run.parent), run.retire, progress)
+    parent = without(study, chosen_parent(study, run.parent), run.retire, progress)
+    is_wanted = run.parent is None if run.builtin is None else run.builtin
+    return with_builtin(study, parent, run, progress) if is_wanted else parent
 
 
 def usable_profile(study: "Study", parent: "Trial", run: EurekaRun) -> Profile:
@@ -147,7 +161,7 @@ def _open_items(run: EurekaRun, profile: Profile) -> list[PlanItem]:
     buckets, seats = prompts.bucket_lines(profile, run.pack), (run.candidates + 1) // 2
     if not (buckets and run.pack.constraints.allow_rules):
         return []
-    first = run.rounds_done * seats
+    first = (run.rounds_done + len(run.refused)) * seats
     return [
         PlanItem(
             rule=f"Idea {n + 1}: one of your own, starting from the {buckets[n % len(buckets)]}"

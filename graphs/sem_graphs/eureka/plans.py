@@ -16,6 +16,12 @@ class PlanItem(BaseModel):
     why: str = Field("", max_length=1000, description="The rationale, in a sentence")
     template: str | None = Field(None, description="A template of the pack")
     columns: list[str] = Field([], description="In the order of the template's slots")
+    window: float | None = Field(
+        None,
+        gt=0,
+        le=1e15,
+        description="For a template over history, in days; default: the horizon",
+    )
     rule: str | None = Field(None, max_length=1000, description="Without a template: what to code")
     code: str | None = Field(None, description="Optional, with a rule: its program")
 
@@ -28,7 +34,8 @@ class PlanItem(BaseModel):
     @property
     def key(self) -> str:
         """The same for two items that build the same feature, whatever their rationales."""
-        return self.rule or f"{self.template}({', '.join(self.columns)})"
+        window = [f"window={self.window:g}"] if self.window else []
+        return self.rule or f"{self.template}({', '.join([*self.columns, *window])})"
 
     def terse(self) -> str:
         """JSON with no spaces or empty fields. It is the whole reply to a compact prompt."""

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Literal
 
 from pydantic import BaseModel, ConfigDict
 
+from sem_tools.programs import Summary
+
 if TYPE_CHECKING:
     from sem_tools import Study
     from sem_tools.trials import Trial
@@ -20,13 +22,24 @@ class Column(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     name: str
-    kind: Literal["number", "date", "category", "text"]
+    kind: Literal["number", "date", "category", "text", "events", "event_number", "event_key"]
     levels: int
     note: str = ""
     source: str = "table"
-    """`table`, or the step that made the column."""
+    """`table`, the step that made the column, or the linked table that has it."""
     strength: float = 0.0
     """The share of the target's variance that the column explains alone."""
+    summary: Summary | None = None
+    """For a linked table or a column of one: any summary of it, which says how to reach it."""
+
+    @property
+    def names(self) -> list[str]:
+        """A linked column is also known by its own name, and by its table's."""
+        if not self.summary:
+            return [self.name]
+        table, own = self.summary.path.table, self.summary.column
+        own = getattr(own, "column", own)
+        return [self.name, table, *([own, f"{table}.{own}"] if own else [])]
 
     @property
     def words(self) -> list[str]:
@@ -45,6 +58,12 @@ class Profile(BaseModel):
     """In a multiclass task, what label-derived features are about. Never put in a prompt."""
     taken: list[str] = []
     """Names that a new feature must avoid."""
+    window: float = 1.0
+    """What a template over history counts in, unless its item says otherwise: days, or clock units."""
+
+    @property
+    def linked(self) -> dict[str, Summary]:
+        return {column.name: column.summary for column in self.columns if column.summary}
 
     def without(self, names: Iterable[str]) -> "Profile":
         gone = set(names)
@@ -77,6 +96,7 @@ def profile_of(study: "Study", parent: "Trial | None" = None) -> Profile:
     import numpy as np
 
     from sem_graphs.eureka.indicators import explained_share, target_columns
+    from sem_graphs.eureka.linked import linked_columns, usual_window
     from sem_tools.features import SCORED_CLASSES, class_labels
     from sem_tools.tables import kind_of
 
@@ -105,12 +125,14 @@ def profile_of(study: "Study", parent: "Trial | None" = None) -> Profile:
         for name, values in df.items()
         if name not in unusable
     ]
+    linked = linked_columns(study)
     return Profile(
         target=str(problem.target),
         task=task,
         rows=len(df),
-        columns=[column for column in columns if column.levels > 1],
+        columns=[column for column in [*columns, *linked] if column.levels > 1],
         context=problem.description,
         classes=[label for label in class_labels(evaluator) if label is not None][:SCORED_CLASSES],
         taken=list(dict.fromkeys([*study.data.table.frame, *df])),
+        window=usual_window(study) if linked else 1.0,
     )

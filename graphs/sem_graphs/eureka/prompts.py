@@ -1,15 +1,16 @@
 """What the planner and the factory are told. The table's profile comes from the study's brief."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from statistics import fmean
 from typing import TYPE_CHECKING
 
 from sem_graphs.eureka.filling import suited
-from sem_graphs.eureka.lineage import next_step
+from sem_graphs.eureka.lineage import next_step, operator_for
 from sem_graphs.eureka.packs import Pack, PackTemplate
 from sem_graphs.eureka.plans import PlanItem
 from sem_graphs.eureka.profiles import Profile
-from sem_graphs.eureka.state import EurekaRun
-from sem_tools.operators import GenFeatures
+from sem_graphs.eureka.state import MAX_FEEDBACK, EurekaRun
+from sem_graphs.eureka.steering import Steering
 from sem_tools.progress import Progress
 from sem_tools.tables import quoted, within
 
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
     from sem_tools.trials import Trial
 
 # In characters. A calling agent's whole brief has 4,000 tokens; a chat model gets more room.
-HEURISTICS, TEMPLATES, BUCKETS, HISTORY = 750, 950, 450, 1500
+HEURISTICS, TEMPLATES, BUCKETS, LINKED, HISTORY = 950, 1200, 450, 900, 1500
 CHAT_ROOM = 4
 
 
@@ -28,7 +29,7 @@ def context(
     """The pack, then the business context, the columns' profiles and the rules for programs."""
     fitting = (
         _template(name, template)
-        for name, template in pack.allowed.items()
+        for name, template in sorted(pack.allowed.items(), key=lambda t: not t[1].is_over_history)
         if all(suited(slot, pack, profile, guided=False) for slot in template.slots.values())
     )
     lines = [
@@ -39,33 +40,71 @@ def context(
         "Templates:" if pack.allowed else "",
         *within(fitting, TEMPLATES * room),
     ]
-    brief = study.ask(GenFeatures(), parent.id, progress, remember=False, step=next_step(parent))
+    operator = operator_for(study)
+    brief = study.ask(operator, parent.id, progress, remember=False, step=next_step(parent))
     return "\n".join(filter(None, lines)) + f"\n\n{brief.prefix}"
 
 
 def plan_question(run: EurekaRun, profile: Profile, room: int, with_code: bool) -> str:
     rule = '{"why": "...", "rule": "the feature, in words", "columns": [...]'
     rule += ', "code": "its whole program"}' if with_code else "}"
-    template = '{"why": "...", "template": "name", "columns": [one for each slot]}'
+    template = '{"why": "...", "template": "name", "columns": [one for each slot]'
+    template += f', "window": days, by default {profile.window:g}}}' if profile.linked else "}"
     forms = [template] if run.pack.allowed else []
     if run.pack.constraints.allow_rules:
         forms.append(rule)
     lines = [
         f"# Round {run.rounds_done + 1} of {run.rounds}",
         f"Plan {run.candidates} different features. Give the rationale first. Each is scored "
-        "alone, and kept only if it clearly helps. Build on high rewards; repeat nothing.",
+        "alone, and kept only if it clearly helps. Repeat nothing.",
         f'Answer {{"items": [...]}}, each item {" or ".join(forms)}. No items ends the search.',
         *_headed(
             "Columns by type, source and meaning:", bucket_lines(profile, run.pack), BUCKETS * room
         ),
+        *_headed(
+            "For slots of events, as of each row's time (a table; its numbers; its keys). "
+            'Name a column as "table.column":',
+            _linked_lines(profile, run.pack),
+            LINKED * room,
+        ),
+        *_refusals(run, room),
+        *_rewards(Steering(run, profile), room),
     ]
     return "\n".join(lines) + tried(run, room)
+
+
+def _refusals(run: EurekaRun, room: int) -> list[str]:
+    lines = [
+        f"- {quoted(past.feedback, MAX_FEEDBACK)} It had {quoted('; '.join(i.key for i in past.plan), 300)}."
+        for past in reversed(run.refused)
+    ]
+    heading = "Plans that the approver sent back, latest first. Follow the feedback:"
+    return [heading, lines[0], *within(lines[1:], BUCKETS * room)] if lines else []
+
+
+def _rewards(steering: Steering, room: int) -> Iterator[str]:
+    """The best and the worst of each kind."""
+    groups = {
+        "template": steering.by_template,
+        "column": steering.by_column,
+        "feature of an earlier search": steering.by_key,
+    }
+    if any(groups.values()):
+        yield "Mean rewards, from 0 to 1. Plan more of what is high, and less of what is low."
+    for label, rewards in groups.items():
+        names = sorted(rewards, key=lambda name: -fmean(rewards[name]))
+        names = list(dict.fromkeys([*names[: 3 * room], *names[-2 * room :]]))
+        if names:
+            yield f"By {label}: " + ", ".join(
+                f"{quoted(name, 80)} {fmean(rewards[name]):.2f}" for name in names
+            )
 
 
 def tried(run: EurekaRun, room: int) -> str:
     # What was kept and the last round come first, in case the room runs out.
     past = sorted(run.history, key=lambda attempt: (not attempt.kept, -attempt.round))
     priors = [f"{quoted(name, 100)} {reward:.2f}" for name, reward in run.rewards.items()]
+    priors = priors if run.pack.use_rewards else []
     lines = [
         "",
         *_headed("Tried so far:", (attempt.line() for attempt in past), HISTORY * room),
@@ -90,7 +129,8 @@ def code_question(items: Sequence[PlanItem], errors: Sequence[str | None], own: 
 
 def bucket_lines(profile: Profile, pack: Pack) -> list[str]:
     """Largest first."""
-    allowed = profile.without(c.name for c in profile.columns if pack.constraints.forbids(c.name))
+    closed = (c.name for c in profile.columns if c.summary or pack.constraints.closes(c))
+    allowed = profile.without(closed)
     buckets = allowed.buckets(pack.vocabulary)
     return [
         (kind if source == "table" else f"{kind} from {source}")
@@ -98,6 +138,17 @@ def bucket_lines(profile: Profile, pack: Pack) -> list[str]:
         + " ".join(within((quoted(name, 100) for name in names), 200))
         for (kind, source, meaning), names in sorted(buckets.items(), key=lambda b: -len(b[1]))
     ]
+
+
+def _linked_lines(profile: Profile, pack: Pack) -> Iterator[str]:
+    columns = [c for c in profile.columns if c.summary and not pack.constraints.closes(c)]
+    for table in dict.fromkeys(column.source for column in columns):
+        own = [column for column in columns if column.source == table]
+        groups = (
+            [quoted(c.name.removeprefix(f"{table}."), 100) for c in own if c.kind == kind]
+            for kind in ("events", "event_number", "event_key")
+        )
+        yield "; ".join(" ".join(within(names, 200)) for names in groups if names)
 
 
 def _headed(heading: str, lines: Iterable[str], budget: int) -> list[str]:
@@ -109,7 +160,8 @@ def _template(name: str, template: PackTemplate) -> str:
         (label if slot.kind == "number" else f"{label}: {slot.kind}") + ("..." if slot.many else "")
         for label, slot in template.slots.items()
     )
-    meaning = template.formula or template.why.replace("{", "").replace("}", "")
+    is_plain = template.formula and not template.is_over_history
+    meaning = template.formula if is_plain else template.why.replace("{", "").replace("}", "")
     return f"{name}({', '.join(slots)}) = {meaning}"
 
 

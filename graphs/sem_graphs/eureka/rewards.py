@@ -9,12 +9,12 @@ from pydantic import BaseModel
 from sem_graphs.eureka.compiling import compile_item
 from sem_graphs.eureka.enforcing import check_reads
 from sem_graphs.eureka.indicators import Indicators, indicators_of
-from sem_graphs.eureka.lineage import ORIGIN
+from sem_graphs.eureka.lineage import ORIGIN, operator_for
 from sem_graphs.eureka.packs import Pack
 from sem_graphs.eureka.plans import PlanItem
 from sem_graphs.eureka.profiles import Profile
 from sem_tools.evaluation import diagnose, total
-from sem_tools.operators import GenFeatures, Step
+from sem_tools.operators import Step
 from sem_tools.trials import BASELINE, Trial
 
 if TYPE_CHECKING:
@@ -83,9 +83,9 @@ def measure(study: "Study", item: PlanItem, pack: Pack, profile: Profile) -> Ind
 
     `profile` is `profile_of(study)`. Raises `ProgramError` if the item does not run.
     """
-    program, baseline = compile_item(item, pack, profile), study.trial(BASELINE)
-    steps = [Step(name=ORIGIN, operator=GenFeatures(), program=program)]
-    check_reads(study, program, baseline, pack, item.columns)
+    programs, baseline = compile_item(item, pack, profile), study.trial(BASELINE)
+    steps = [Step(name=ORIGIN, operator=operator_for(study, p), program=p) for p in programs]
+    check_reads(study, programs[-1], baseline, pack, item.columns)
     results = study.evaluator.run_all(steps)
     explained = diagnose(study.evaluator, results)
     trial = Trial(steps=steps, score=total(results), diagnostics=explained)

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from langchain_core.runnables import Runnable
 from langgraph.checkpoint.sqlite import SqliteSaver
+from langgraph.graph import START
 from langgraph.types import Command
 
 from sem_graphs.eureka.graph import build_graph
@@ -35,7 +37,7 @@ class Outcome:
 
     study: Study
     trial: Trial
-    """It holds every kept feature. If none was kept, it is the trial that the search began from."""
+    """It holds every kept feature. If none was kept, it is the trial that the search built on."""
     history: list[Attempt]
     notes: list[str]
     waiting: dict[str, Any] | None = None
@@ -117,16 +119,17 @@ def run_eureka(
     """
     chosen, pack = parse_arguments(EurekaSettings, settings), load_pack(pack)
     study.data.goal  # noqa: B018 (raises if there is no target)
+    chosen.builtin = chosen.parent is None if chosen.builtin is None else chosen.builtin
     chosen.parent = chosen_parent(study, chosen.parent).id
     given = {"planner": planner, "factory": factory, "critic": critic}
     parts = {node: model if part is None else part for node, part in given.items()}
     named = {p: chat_model(p) for p in parts.values() if isinstance(p, str) and p != "agent"}
     inputs = {"study": study.id, "pack": pack.model_dump(mode="json"), **chosen.model_dump()}
-    thread = digest({**inputs, "rounds": None}, list(map(_identity, parts.values())))
     reporter = progress if isinstance(progress, Progress) else Progress(progress)
-    config: Any = {"configurable": {"thread_id": thread, "progress": reporter}}
     path = study.storage.path.with_name(CHECKPOINTS)
     with explaining_faults(path), SqliteSaver.from_conn_string(str(path)) as saver:
+        thread = _thread(saver, inputs, list(map(_identity, parts.values())))
+        config: Any = {"configurable": {"thread_id": thread, "progress": reporter}}
         models = {node: named.get(p, p) if isinstance(p, str) else p for node, p in parts.items()}
         graph = build_graph(study, checkpointer=saver, **models)
         before = graph.get_state(config)
@@ -181,7 +184,27 @@ async def arun_eureka(
         reporter.cancel.set()
 
 
+def _thread(saver: SqliteSaver, inputs: dict[str, Any], parts: list[str | None]) -> str:
+    """The same for the same call, whatever its `rounds`.
+
+    A search of an earlier release is found without `builtin`, and by the pack as it was shipped then.
+    """
+    for begun in saver.list(None, filter={"source": "input"}):
+        stored = begun.checkpoint["channel_values"].get(START, {})
+        if stored.get("study") == inputs["study"] and "builtin" not in stored:
+            then, old, new = {name: inputs[name] for name in stored}, stored["pack"], inputs["pack"]
+            if old["name"] == new["name"] and old["format_version"] < new["format_version"]:
+                then["pack"] = old
+            thread = begun.config["configurable"]["thread_id"]
+            if digest({**then, "rounds": None}, parts) == thread:
+                return thread
+    return digest({**inputs, "rounds": None}, parts)
+
+
 def _identity(part: Any) -> str | None:
     if part is None or isinstance(part, str):
         return part
-    return getattr(part, "__qualname__", None) or model_name(part)
+    own = getattr(part, "__qualname__", None)
+    if isinstance(part, Runnable) and not hasattr(part, "with_structured_output"):
+        own = " | ".join(step.get_name() for step in getattr(part, "steps", [part]))
+    return own or model_name(part)

@@ -8,25 +8,26 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from sem_graphs.eureka.compiling import Code, program_of, recipes_for
+from sem_graphs.eureka.compiling import Code, checked, program_of, rationale, recipes_for
 from sem_graphs.eureka.filling import fillings
-from sem_graphs.eureka.history import Steering
 from sem_graphs.eureka.indicators import bins_of
+from sem_graphs.eureka.linked import HistoryValues, OverHistory
 from sem_graphs.eureka.plans import PlanItem
 from sem_graphs.eureka.profiles import Profile
 from sem_graphs.eureka.state import EurekaRun
+from sem_graphs.eureka.steering import Steering
 from sem_tools.blocks import number
 from sem_tools.errors import ProgramError
 from sem_tools.evaluation import residuals
 from sem_tools.features import SCORED_CLASSES, Screen, Values
 from sem_tools.parallel import parallel_map
-from sem_tools.programs import FitContext, Labelled, StepProxy, TargetMean, Template
+from sem_tools.programs import FitContext, Labelled, StepProxy, Summary, TargetMean, Template
 
 if TYPE_CHECKING:
     from sem_tools import Study
     from sem_tools.trials import Trial
 
-FILLINGS, CODE_FILLINGS = 200, 20
+FILLINGS, HISTORY_FILLINGS, CODE_FILLINGS = 200, 60, 20
 SEATS_PER_TEMPLATE = 2
 MAX_ROWS = 12_000
 STRENGTH_FLOOR = 0.002
@@ -46,7 +47,7 @@ def screened_plan(
     profile = profile.without(
         n for a in run.kept if a.item.template not in formulas for n in a.features
     )
-    steering = Steering(run.history, run.rewards, run.pack, profile)
+    steering = Steering(run, profile)
     chance = random.Random(f"{study.problem.seed} {run.rounds_done}")
     pools = [_pool(name, run, profile, steering, chance) for name in run.pack.allowed]
     items = {recipe: item for pool in pools for recipe, item in pool.items()}
@@ -55,7 +56,8 @@ def screened_plan(
     fitted = [max(pool, key=weights.__getitem__) for pool in pools if any(map(_is_fitted, pool))]
     chosen = sorted(fitted, key=lambda recipe: -weights[recipe])[: (most + 1) // 2]
     df, errors = _errors(study, parent, folds)
-    values, finalists = _Values(df[[column.name for column in profile.columns]]), []
+    own = df[[column.name for column in profile.columns if not column.summary]]
+    values, finalists = _Values(own, HistoryValues(study, df)), []
     for pool in (list(pool) for pool in pools if pool and not any(map(_is_fitted, pool))):
         if isinstance(pool[0], Code) and not values.run_code(pool, study, profile):
             chosen.append(pool[0])  # The factory will say why it fails.
@@ -70,7 +72,7 @@ def _pool(
     name: str, run: EurekaRun, profile: Profile, steering: Steering, chance: random.Random
 ) -> dict[Template, PlanItem]:
     """A template's untried fillings. In a wide table, strong and rewarded columns come oftener."""
-    template, past = run.pack.templates[name], [attempt.item for attempt in run.history]
+    template, past = run.pack.templates[name], run.spent
     takes_all = any(slot.many for slot in template.slots.values())
     if takes_all and any(item.template == name for item in past):
         return {}
@@ -78,13 +80,20 @@ def _pool(
         c.name: steering.columns[c.name] * (c.strength + STRENGTH_FLOOR) ** 0.5
         for c in profile.columns
     }
-    most = CODE_FILLINGS if template.code else FILLINGS
+    most = HISTORY_FILLINGS if template.is_over_history else FILLINGS
+    most = CODE_FILLINGS if template.code else most
     tried = {item.key for item in past}
     taken, pool = {*profile.taken, *run.retire}, {}
-    for item in fillings(name, run.pack, profile, most, chance, odds):
-        recipe = recipes_for(name, template, item.columns)[0]
+    classless = profile.model_copy(update={"classes": []})
+    items = fillings(name, run.pack, profile, most, chance, odds)
+    for item in (item for item in steering.favourites if item.template == name):
+        with suppress(ProgramError):
+            item = checked(item, run.pack, profile)
+            items.append(item.model_copy(update={"why": rationale(template, item.columns)}))
+    for item in items:
+        recipe = recipes_for(item, template, classless)[0]
         if item.key not in tried and recipe.feature().name not in taken:
-            pool[recipe] = item
+            pool.setdefault(recipe, item)
     return pool
 
 
@@ -105,8 +114,9 @@ def _errors(
 
 
 class _Values(Values):
-    def __init__(self, X: pd.DataFrame) -> None:
+    def __init__(self, X: pd.DataFrame, history: HistoryValues) -> None:
         super().__init__(X)
+        self._history = history
         self.numbers = {n: number(X[n]).to_numpy() for n, k in self.kinds.items() if k == "number"}
         self._coded: dict[Template, np.ndarray] = {}
 
@@ -120,6 +130,11 @@ class _Values(Values):
 
     def _bins_of(self, candidate: Template) -> np.ndarray:
         return self._coded[candidate] if candidate in self._coded else super()._bins_of(candidate)
+
+    def _values(self, candidate: Template) -> np.ndarray:
+        if isinstance(candidate, Summary | OverHistory):
+            return self._history.of(candidate, self.numbers)
+        return super()._values(candidate)
 
 
 class _Screen(Screen):

@@ -4,11 +4,11 @@ from typing import Annotated, Any, TypedDict
 
 from pydantic import BaseModel, Field, field_validator
 
-from sem_graphs.eureka.history import Attempt
+from sem_graphs.eureka.history import Attempt, Rewarded
 from sem_graphs.eureka.packs import Pack, load_pack, shipped_packs
 from sem_graphs.eureka.plans import MAX_ITEMS, PlanItem
 
-MAX_ROUNDS = 50
+MAX_ROUNDS, MAX_FEEDBACK = 50, 1000
 NO_MODEL = "the pack"
 
 
@@ -25,6 +25,10 @@ class EurekaState(TypedDict, total=False):
     rewards: dict[str, float]
     retire: list[str]
     parent: int | None
+    builtin: bool | None
+    recalled: list[dict[str, Any]]
+    feedback: str
+    refused: list[dict[str, Any]]
     trial: int | None
     plan: list[dict[str, Any]]
     screened: dict[str, list[int]]
@@ -50,6 +54,13 @@ class EurekaSettings(BaseModel, extra="forbid"):
     """Features to take out of the parent trial, and never to keep again."""
     parent: int | None = None
     """The trial to build on; by default the best that Eureka did not make. It may be pruned."""
+    builtin: bool | None = None
+    """Add the built-in author's features first; by default, unless `parent` is given."""
+
+
+class Refusal(BaseModel):
+    plan: list[PlanItem]
+    feedback: str
 
 
 class EurekaRun(EurekaSettings, extra="ignore"):
@@ -63,6 +74,11 @@ class EurekaRun(EurekaSettings, extra="ignore"):
     planned_by: str = "planner"
     coded_by: str = ""
     history: list[Attempt] = []
+    recalled: list[Rewarded] = []
+    """The rewards of earlier searches."""
+    feedback: str = ""
+    """Why the approver has just sent a plan back."""
+    refused: list[Refusal] = []
     notes: list[str] = []
 
     @field_validator("pack", mode="before")
@@ -80,6 +96,11 @@ class EurekaRun(EurekaSettings, extra="ignore"):
     @property
     def kept(self) -> list[Attempt]:
         return [attempt for attempt in self.history if attempt.kept]
+
+    @property
+    def spent(self) -> list[PlanItem]:
+        """The items that were tried, or sent back."""
+        return [*(a.item for a in self.history), *(i for r in self.refused for i in r.plan)]
 
     @property
     def room(self) -> int:

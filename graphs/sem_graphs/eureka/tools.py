@@ -31,20 +31,18 @@ class Searched(BaseModel):
 def eureka(
     call: Call,
     study: str,
-    pack: Annotated[str, Field(description="general, gpu_demand or a TOML file")] = "general",
+    pack: Annotated[
+        str, Field(description="Or gpu_demand, customer_behaviour, a file")
+    ] = "general",
     rounds: Annotated[int, Field(ge=1, le=50)] = 3,
     you: Annotated[
         list[NodeName] | None,
-        Field(description="Your roles; default planner and factory. []: templates only"),
+        Field(description="Your roles; default: first two"),
     ] = None,
-    approve: Annotated[bool, Field(description="Pause for each plan's approval")] = False,
-    answer: Annotated[
-        dict[str, Any] | None, Field(description="To the last brief; send it with study alone")
-    ] = None,
+    approve: bool = False,
+    answer: Annotated[dict[str, Any] | None, Field(description="To the last brief")] = None,
 ) -> Searched:
-    """Plan, build and reward features in rounds of five, guided by a domain pack. Keeps those
-    that clearly help. Returns a brief to answer, until it returns the trial to judge.
-    """
+    """Plan, build and reward features from a domain pack. Answer its briefs until a trial returns."""
     from sem_graphs.eureka.lineage import chosen_parent
     from sem_graphs.eureka.packs import Pack, load_pack, shipped_packs
     from sem_graphs.eureka.running import run_eureka
@@ -54,10 +52,11 @@ def eureka(
         opened.data.goal  # noqa: B018 (raises if there is no target)
         loaded = load_pack(pack if pack in shipped_packs() else workspace.resolve(pack))
         default = [] if workspace.model else ["planner", "factory"]
+        parent = chosen_parent(opened).id
         asked: dict[str, Any] = {
             "pack": loaded.model_dump(mode="json"),
             "you": default if you is None else you,
-            "settings": {"rounds": rounds, "approve": approve, "parent": chosen_parent(opened).id},
+            "settings": {"rounds": rounds, "approve": approve, "parent": parent, "builtin": True},
             "briefed": False,
         }
         opened.records.remember(LAST_CALL, asked)
@@ -95,7 +94,7 @@ def _finished(outcome: "Outcome") -> Searched:
         features=within((attempt.line() for attempt in ranked), REPLY_CHARACTERS // 2),
         notes=[*outcome.notes, "Each gain is over the features that were kept before its round."],
         next=f"Call get_verdict and then export, each with trial={outcome.trial.id}."
-        if outcome.kept
+        if outcome.trial.steps
         else "No feature passed the threshold; tell the user, or call again with more rounds.",
     )
 

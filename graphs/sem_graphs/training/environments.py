@@ -1,11 +1,11 @@
 """A study as something to practise on: it sets prompts, and scores the plans that answer them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from sem_graphs.eureka.compact import compact_prompt, read_item, window
+from sem_graphs.eureka.compact import PROMPT_FORMAT, compact_prompt, read_item, window
 from sem_graphs.eureka.compiling import checked
 from sem_graphs.eureka.indicators import Indicators
 from sem_graphs.eureka.packs import Pack
@@ -33,20 +33,20 @@ class Answer:
 
 
 class RewardEnvironment:
-    def __init__(self, study: "Study", pack: Pack) -> None:
+    def __init__(self, study: "Study", pack: Pack, format: int = PROMPT_FORMAT) -> None:
         study.data.goal  # noqa: B018 (refuses a study with no target, or no stored table)
         study.open_training_rows()  # A trained model remembers, so these rows can judge no more.
-        self.study, self.pack = study, pack
+        self.study, self.pack, self.format = study, pack, format
 
     @cached_property
     def profile(self) -> Profile:
         return profile_of(self.study)
 
-    def window(self, seed: int) -> Profile:
-        return window(self.profile, self.pack, seed)
+    def window(self, seed: int, weights: Mapping[str, float] | None = None) -> Profile:
+        return window(self.profile, self.pack, seed, weights, self.format)
 
     def prompt(self, shown: Profile) -> Chat:
-        system, user = compact_prompt(shown, self.pack)
+        system, user = compact_prompt(shown, self.pack, self.format)
         return [{"role": "system", "content": system}, {"role": "user", "content": user}]
 
     def mark(self, reply: str | None) -> Answer:
@@ -70,7 +70,10 @@ class RewardEnvironment:
 
     def _indicators(self, item: PlanItem) -> Indicators:
         """Kept with the study, since a policy repeats its favourite plans."""
-        name = f"{STORED_AS}: {digest(self.pack.model_dump(), item.template, item.columns)}"
+        window = [item.window] if item.window else []
+        name = (
+            f"{STORED_AS}: {digest(self.pack.model_dump(), item.template, item.columns, *window)}"
+        )
         stored = self.study.records.fact(
             name, lambda: measure(self.study, item, self.pack, self.profile).model_dump()
         )

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sem_graphs.eureka.compact import WINDOW, window
+from sem_graphs.eureka.compact import WINDOW
 from sem_graphs.eureka.compiling import checked
 from sem_graphs.eureka.packs import FEW_LEVELS
 from sem_graphs.eureka.plans import PlanItem
@@ -27,9 +27,7 @@ class SFTExample:
     def sample(self, chance: random.Random, respell: float = 0.0) -> tuple[Chat, str]:
         """The item's columns among a fresh draw of others, so that their place gives no hint."""
         weights = dict.fromkeys(self.item.columns, ALWAYS)
-        shown = window(
-            self.environment.profile, self.environment.pack, chance.getrandbits(32), weights
-        )
+        shown = self.environment.window(chance.getrandbits(32), weights)
         columns, item = chance.sample(shown.columns, len(shown.columns)), self.item
         if respell and chance.random() < respell:
             columns, item = _respelled(columns, item, chance)

@@ -10,10 +10,10 @@ from typing import Any, Literal
 from filelock import FileLock, Timeout
 from pydantic import BaseModel
 
+from sem_graphs.eureka.compact import PROMPT_FORMAT
 from sem_graphs.eureka.packs import Pack
 from sem_tools.errors import InputError
 
-FORMAT_VERSION = 1
 RECORD = "sem_tools_planner.json"
 CHECKPOINTS = "checkpoints"
 LOCK = ".training.lock"
@@ -22,7 +22,8 @@ LOCK = ".training.lock"
 class TrainingRun(BaseModel):
     """What a planner was trained from, and how it went."""
 
-    format_version: int = FORMAT_VERSION
+    format_version: int = PROMPT_FORMAT
+    """Of this record, and of the prompt that the planner was trained on."""
     stage: Literal["sft", "grpo"]
     settings: dict[str, Any]
     packs: dict[str, Pack]
@@ -42,7 +43,7 @@ def read_run(folder: Path) -> TrainingRun | None:
     try:
         stored = json.loads(path.read_text(encoding="utf-8"))
         version = int(stored["format_version"])
-        run = TrainingRun.model_validate(stored) if version <= FORMAT_VERSION else None
+        run = TrainingRun.model_validate(stored) if version <= PROMPT_FORMAT else None
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(f"{path} is damaged; train into a new folder.") from error
     if run is None:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from sem_graphs.eureka.compact import PROMPT_FORMAT
 from sem_graphs.eureka.filling import random_item
 from sem_graphs.eureka.history import past_runs
 from sem_graphs.eureka.packs import Pack, load_pack
@@ -28,6 +29,7 @@ class Sources:
     inherited: Mapping[str, Pack]
     """The studies and packs of the planner that training starts from."""
     progress: Progress
+    format: int = PROMPT_FORMAT
 
     def examples(
         self, plans: OwnPlans | None, studies: Studies | None, best: int
@@ -84,7 +86,7 @@ class Sources:
         if pack is None:
             runs = past_runs(study)
             pack = runs[-1].pack if runs else load_pack()
-        return RewardEnvironment(study, pack)
+        return RewardEnvironment(study, pack, self.format)
 
 
 def _gainful(study: "Study") -> list[PlanItem]:

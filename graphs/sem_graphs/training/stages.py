@@ -1,11 +1,12 @@
 """The two stages of training, as functions. Their input is checked before torch is imported."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+from sem_graphs.eureka.compact import PROMPT_FORMAT
 from sem_graphs.eureka.packs import Pack, load_pack, shipped_packs
 from sem_graphs.eureka.ranking import Ranker
 from sem_graphs.training.environments import RewardEnvironment
@@ -73,7 +74,7 @@ def train_sft(
     examples = sources.examples(plans, studies, chosen.best)
     samples = samples_of(examples, chosen.windows, chosen.seed, chosen.respell)
     described = {"model": model, **chosen.model_dump()}
-    run = _run("sft", described, (example.environment for example in examples), samples)
+    run = _run("sft", described, [example.environment for example in examples], samples)
     earlier_run(folder, run)
     sources.progress.say(f"{len(examples)} plan(s) make {len(samples)} example(s)")
 
@@ -148,15 +149,25 @@ def _prepared(
     if not (pack is None or isinstance(pack, Pack)):
         pack = load_pack(pack if pack in shipped_packs() else workspace.resolve(pack))
     progress = progress if isinstance(progress, Progress) else Progress(progress)
-    return folder, name, Sources(workspace, pack, earlier.packs if earlier else {}, progress)
+    if (begun := read_run(folder)) and begun.format_version < PROMPT_FORMAT:
+        earlier = begun  # It goes on with the prompt and the shipped packs that it began with.
+        pack = next((p for p in begun.packs.values() if pack and p.name == pack.name), pack)
+    packs, format = (earlier.packs, earlier.format_version) if earlier else ({}, PROMPT_FORMAT)
+    return folder, name, Sources(workspace, pack, packs, progress, format)
 
 
 def _run(
     stage: Literal["sft", "grpo"],
     settings: dict[str, Any],
-    environments: Iterable[RewardEnvironment],
+    environments: Sequence[RewardEnvironment],
     prompts: object,
 ) -> TrainingRun:
     packs = {environment.study.id: environment.pack for environment in environments}
     inputs = digest([(id, pack.model_dump()) for id, pack in packs.items()], prompts)
-    return TrainingRun(stage=stage, settings=settings, packs=packs, inputs=inputs)
+    return TrainingRun(
+        format_version=environments[0].format,
+        stage=stage,
+        settings=settings,
+        packs=packs,
+        inputs=inputs,
+    )
