@@ -40,6 +40,6 @@ with tempfile.TemporaryDirectory() as folder:
     (pack := Path(folder, "lending.toml")).write_text(PACK)
     workspace = Workspace(folder)
     study = workspace.define(Problem(table=workspace.load(loans).id, target="defaulted", folds=3))
-    outcome = run_eureka(study, pack, rounds=1, candidates=2)
+    outcome = run_eureka(study, pack, rounds=1, candidates=2, builtin=False)  # The pack alone.
     print(outcome)
     print(outcome.judge())

@@ -109,7 +109,7 @@ def _study(options: argparse.Namespace) -> "Study":
         raise InputError("Name the column to predict with --target.")
     table = workspace.load(path, read_options(options))
     if linking:
-        when = {name: problem.get(name) for name in ("target", "time", "horizon")}
+        when: Any = {name: problem.get(name) for name in ("target", "time", "horizon")}
         problem |= workspace.link(
             table,
             options.database,

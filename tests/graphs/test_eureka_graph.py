@@ -59,7 +59,7 @@ def study(workspace, no_builtin_features):
 def test_it_finds_features_with_no_sandbox_and_exports_them(workspace, tmp_path, monkeypatch):
     monkeypatch.delattr(Runner, "open_sandbox")
     frame = two_products()
-    study = study_of(workspace, frame, folds=3)
+    study = study_of(workspace, frame, folds=3, estimator="lightgbm")
     outcome = run_eureka(study, only("product", "ratio", "gap"), rounds=2, candidates=3)
     assert set(outcome.trial.features) == {"product_a_b", "product_c_d"}
     assert "No model planned" in str(outcome)

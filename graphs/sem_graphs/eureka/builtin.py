@@ -41,7 +41,7 @@ def _add_if_better(
         program = search and operator.default_program(inputs, search)
     except NothingFound:
         return parent
-    if not (program and (program := _allowed(program, list(inputs.df), run))):
+    if not (isinstance(program, Program) and (program := _allowed(program, list(inputs.df), run))):
         return parent
     (trial,) = study.tell(
         [program], operator, parent.id, BUILT_IN, progress, step=step, origin=ORIGIN, pruner=None

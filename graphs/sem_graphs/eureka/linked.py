@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from sem_graphs.eureka.indicators import explained_share, target_columns
-from sem_graphs.eureka.profiles import PROFILED_ROWS, Column
+from sem_graphs.eureka.profiles import PROFILED_ROWS, Column, field_of
 from sem_tools.digests import digest
 from sem_tools.features import Candidates
 from sem_tools.programs import KINDS, Expression, Operation, Program, Summary, program_for
@@ -85,7 +85,7 @@ def _linked_columns(study: "Study") -> Iterator[Column]:
         is_first = all(other.table != path.table for other in paths[:place])
         table = path.table if is_first else path.variable
         for summary in history.candidates.of(path):
-            field = getattr(summary.column, "column", summary.column)
+            field = field_of(summary)
             name = f"{table}.{field}" if field else table
             name = f"{name}.rows" if name in study.data.table.frame else name
             if summary.statistic not in KIND_BY_STATISTIC or summary.where or name in seen:

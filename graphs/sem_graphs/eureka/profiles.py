@@ -37,8 +37,7 @@ class Column(BaseModel):
         """A linked column is also known by its own name, and by its table's."""
         if not self.summary:
             return [self.name]
-        table, own = self.summary.path.table, self.summary.column
-        own = getattr(own, "column", own)
+        table, own = self.summary.path.table, field_of(self.summary)
         return [self.name, table, *([own, f"{table}.{own}"] if own else [])]
 
     @property
@@ -83,6 +82,11 @@ class Profile(BaseModel):
             meaning = min(shared, key=lambda word: word not in preferred, default="")
             found[column.kind, column.source, meaning].append(column.name)
         return dict(found)
+
+
+def field_of(summary: Summary) -> str:
+    """The name of the column that is summarised, in whichever table has it; "" for rows alone."""
+    return str(getattr(summary.column, "column", summary.column or ""))
 
 
 def words_of(text: str) -> list[str]:

@@ -130,7 +130,9 @@ def run_eureka(
     with explaining_faults(path), SqliteSaver.from_conn_string(str(path)) as saver:
         thread = _thread(saver, inputs, list(map(_identity, parts.values())))
         config: Any = {"configurable": {"thread_id": thread, "progress": reporter}}
-        models = {node: named.get(p, p) if isinstance(p, str) else p for node, p in parts.items()}
+        models: Any = {
+            node: named.get(p, p) if isinstance(p, str) else p for node, p in parts.items()
+        }
         graph = build_graph(study, checkpointer=saver, **models)
         before = graph.get_state(config)
         if answer is not None:

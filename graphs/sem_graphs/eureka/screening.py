@@ -83,7 +83,7 @@ def _pool(
     most = HISTORY_FILLINGS if template.is_over_history else FILLINGS
     most = CODE_FILLINGS if template.code else most
     tried = {item.key for item in past}
-    taken, pool = {*profile.taken, *run.retire}, {}
+    taken, pool = {*profile.taken, *run.retire}, dict[Template, PlanItem]()
     classless = profile.model_copy(update={"classes": []})
     items = fillings(name, run.pack, profile, most, chance, odds)
     for item in (item for item in steering.favourites if item.template == name):

@@ -28,7 +28,8 @@ def recalled(study: "Study", pack: Pack, profile: Profile) -> list[Rewarded]:
 
     Another study of the same table is left out: it may have searched this one's sealed rows.
     """
-    found, storage, known = [], study.storage, {column.name for column in profile.columns}
+    found: list[Rewarded] = []
+    storage, known = study.storage, {column.name for column in profile.columns}
     for id in sorted(storage.study_ids(), key=lambda id: id != study.id):
         table = Problem.model_validate_json(storage.problem(id) or "").table
         if id != study.id and table == study.problem.table:
