@@ -84,7 +84,7 @@ def milliseconds(action: Callable[[], object]) -> float:
 def compare(actions: dict[str, Callable[[], Any]], expected: Any, rounds: int) -> dict[str, float]:
     """Median times. Taking turns spreads any other load evenly; the first round checks results."""
     for action in actions.values():
-        pd.testing.assert_frame_equal(action(), expected)
+        assert action().equals(expected)
     times = [[milliseconds(action) for action in actions.values()] for _ in range(rounds)]
     return dict(zip(actions, np.median(times, axis=0), strict=True))
 

@@ -14,6 +14,8 @@ import pyarrow as pa
 
 Bytes = np.ndarray  # One-dimensional and contiguous, of uint8.
 _keys = itertools.count()
+_HUGE_PAGE = 2 << 20
+_MADV_COLLAPSE, _MAP_FIXED = 25, 0x10
 
 
 class Blob:
@@ -67,7 +69,18 @@ def seal(descriptor: int) -> None:
     checked(libc().fcntl(descriptor, add_seals, every_seal))
 
 
+def allocate(descriptor: int, size: int) -> None:
+    """Size a memory file, in huge pages if the kernel can: they fill, map and free far faster."""
+    os.ftruncate(descriptor, size)
+    starts = range(0, size - _HUGE_PAGE + 1, _HUGE_PAGE)
+    for start in starts:
+        os.pwrite(descriptor, b"\0", start)  # The kernel collapses no range that is wholly empty.
+    pages = map_privately(descriptor, len(starts) * _HUGE_PAGE)
+    libc().madvise(pages.ctypes.data, len(pages), _MADV_COLLAPSE)  # Fails before Linux 6.1.
+
+
 def write_parts(descriptor: int, parts: Sequence[Bytes]) -> None:
+    allocate(descriptor, sum(map(len, parts)))
     with os.fdopen(descriptor, "wb", closefd=False) as file:
         file.writelines(part.data for part in parts)
 
@@ -76,22 +89,26 @@ def map_privately(descriptor: int, size: int, offset: int = 0) -> Bytes:
     """Map a file copy-on-write. Unlike `mmap.mmap`, this keeps no descriptor open."""
     if size == 0:
         return np.empty(0, np.uint8)
-    access = mmap.PROT_READ | mmap.PROT_WRITE
-    address = checked(libc().mmap(None, size, access, mmap.MAP_PRIVATE, descriptor, offset))
-    return np.asarray(_Mapping(address, size))
+    pages = _Mapping(size, offset)
+    access, flags = mmap.PROT_READ | mmap.PROT_WRITE, mmap.MAP_PRIVATE | _MAP_FIXED
+    checked(libc().mmap(pages.address, size, access, flags, descriptor, offset))
+    return np.asarray(pages)
 
 
 class _Mapping:
-    """Owns mapped pages for as long as an array refers to them."""
+    """Owns addresses, aligned with a file's huge pages, for as long as an array refers to them."""
 
-    def __init__(self, address: int, size: int) -> None:
+    def __init__(self, size: int, offset: int) -> None:
+        room, flags = size + _HUGE_PAGE, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
+        start = checked(libc().mmap(None, room, 0, flags, -1, 0))
+        self.address = start + (offset - start) % _HUGE_PAGE
         self.__array_interface__ = {
             "version": 3,
-            "data": (address, False),
+            "data": (self.address, False),
             "shape": (size,),
             "typestr": "|u1",
         }
-        weakref.finalize(self, libc().munmap, address, size).atexit = False
+        weakref.finalize(self, libc().munmap, start, room).atexit = False
 
 
 @cache
@@ -101,6 +118,7 @@ def libc() -> ctypes.CDLL:
     library.mmap.argtypes = [pointer, size, integer, integer, integer, ctypes.c_long]
     library.mmap.restype = ctypes.c_ssize_t
     library.munmap.argtypes = [pointer, size]
+    library.madvise.argtypes = [pointer, size, integer]
     library.prctl.argtypes = [integer, *[ctypes.c_ulong] * 4]
     return library
 

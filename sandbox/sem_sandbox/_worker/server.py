@@ -13,7 +13,7 @@ from dataclasses import replace
 from typing import Any
 
 from .._limits import MB, Limits
-from .._wire.blob import memory_file, seal
+from .._wire.blob import allocate, memory_file, seal
 from .._wire.channel import Channel, DescriptorChannel
 from . import gpu, preload
 from .confine import Confinement, protect_server
@@ -85,7 +85,7 @@ class _Server:
             os.close(self._held.pop(key))
         for key, size in header["send"]:
             descriptor = self._held[key] = memory_file()
-            os.ftruncate(descriptor, size)
+            allocate(descriptor, size)
             with mmap.mmap(descriptor, size) as pages:
                 self._channel.fill(pages)
             seal(descriptor)
