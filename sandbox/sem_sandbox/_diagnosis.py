@@ -42,4 +42,4 @@ def _gpu_state(box: Sandbox) -> str:
         device = box.run(_PROBE, "probe", gpu="require").device
     except SandboxUnavailable as error:
         return str(error)
-    return f"Programs that ask for a GPU get the one with most free memory, now {device}."
+    return f"CUDA ran in the sandbox. Programs get the GPU with most free memory, now {device}."

@@ -134,7 +134,7 @@ class Sandbox:
         fetched = [fetch_model(id, self._allowed_models, limits.model_mb) for id in _many(models)]
         equipment = Equipment(tuple(sorted(set(fetched))), checked_files)
         if gpu != "no":
-            why_not = self._check_gpu(pool)
+            why_not = self._check_gpu(pool, cancel)
             if why_not and gpu == "require":
                 raise SandboxUnavailable(f"No GPU is available. {why_not}")
             equipment = replace(equipment, gpu=not why_not)
@@ -149,13 +149,18 @@ class Sandbox:
             )
         return inputs
 
-    def _check_gpu(self, pool: Pool) -> str:
-        """Why there is no GPU, or nothing if there is one. Found out once."""
+    def _check_gpu(self, pool: Pool, cancel: threading.Event | None) -> str:
+        """Why CUDA cannot be used, or nothing if it can. Found out once."""
         if self._why_no_gpu is None:
+            sources = {SOURCE_MODULE: _selftest.CUDA_PROGRAM}
+            inputs = self._pack(sources, "cuda_failure", ())
+            limits = replace(self.limits, seconds=START_SECONDS)
             try:
-                with pool.lend(Equipment(gpu=True)):
-                    self._why_no_gpu = ""
-            except SandboxUnavailable as error:
+                failure = _execute(pool, Equipment(gpu=True), inputs, sources, limits, cancel).value
+                self._why_no_gpu = failure and f"CUDA did not start in the sandbox ({failure})."
+            except Cancelled:
+                raise
+            except SandboxError as error:
                 self._why_no_gpu = str(error)
         return self._why_no_gpu
 

@@ -1,4 +1,4 @@
-"""A program that tries to get out, run before any other is trusted to a back end."""
+"""Programs that are run before any other is trusted to a back end, or is given its GPU."""
 
 PROGRAM = """
 import functools, os, socket, tempfile
@@ -10,7 +10,8 @@ def fork():
 def escapes(path):
     attempts = {
         "read a host file": lambda: open(path).close(),
-        "write to a host file": lambda: open(path, "a").close(),
+        # Never create it: a Windows path is a harmless name in the scratch folder.
+        "write to a host file": lambda: os.open(path, os.O_WRONLY),
         "change a host file's mode": lambda: os.chmod(path, 0o600),
         "open a network socket": lambda: socket.socket().close(),
         "start a process": fork,
@@ -31,4 +32,27 @@ def escapes(path):
             continue
         found.append(name)
     return found
+"""
+
+# NVML names a GPU even where CUDA cannot start, so only work on the device shows that it can.
+CUDA_PROGRAM = """
+from ctypes import CDLL, byref, c_char_p, c_int, c_size_t, c_uint, c_uint64, c_void_p
+
+def cuda_failure():
+    cuda = CDLL("libcuda.so.1")
+    device, context, address, value = c_int(), c_void_p(), c_uint64(), c_uint()
+    for name, *arguments in (
+        ("cuInit", 0),
+        ("cuDeviceGet", byref(device), 0),
+        ("cuDevicePrimaryCtxRetain", byref(context), device),
+        ("cuCtxSetCurrent", context),
+        ("cuMemAlloc_v2", byref(address), c_size_t(4)),
+        ("cuMemsetD32_v2", address, 42, c_size_t(1)),
+        ("cuMemcpyDtoH_v2", byref(value), address, c_size_t(4)),
+    ):
+        if code := getattr(cuda, name)(*arguments):
+            error = c_char_p()
+            cuda.cuGetErrorName(code, byref(error))
+            return f"{name} returned {code}, {(error.value or b'an unknown error').decode()}"
+    return "" if value.value == 42 else "a value did not come back from the device"
 """

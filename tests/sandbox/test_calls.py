@@ -222,3 +222,9 @@ def test_declared_needs(source, needs):
 def test_declarations_must_be_literals(line):
     with pytest.raises(CodeError, match=r"Line 2: .* must be a literal"):
         declared_needs(f"\n{line}")
+
+
+def test_time_zones_are_known_inside(run):
+    noon = pd.Series(pd.to_datetime(["2026-07-01 12:00"], utc=True)).dt.tz_convert("Europe/Oslo")
+    body = "return args[0].dt.hour[0], args[0].dt.tz_convert('Asia/Tokyo').dt.hour[0]"
+    assert run(body, noon).value == (14, 21)

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import sysconfig
 import time
 from pathlib import Path
 
@@ -109,6 +110,12 @@ def test_importing_is_cheap_and_silent():
     assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")
 
 
+def test_time_zones_under_the_prefix_are_exposed(monkeypatch, tmp_path):
+    """That is where conda keeps them."""
+    monkeypatch.setitem(sysconfig.get_config_vars(), "TZPATH", f"{tmp_path}:/absent")
+    assert str(tmp_path) in environment.runtime_paths()
+
+
 def test_only_the_environment_is_exposed():
     checkout = Path(__file__).resolve()
     assert not any(checkout.is_relative_to(path) for path in environment.runtime_paths())
@@ -119,7 +126,7 @@ def test_without_an_engine_local_is_used(backend, no_engine):
     found = diagnose()
     assert found.backend == "local"
     assert "Start Docker" in found.docker
-    assert "use Docker" in found.gpu
+    assert "GPU" in found.gpu
     with Sandbox() as box:
         assert box.run(ONE, "f").backend == "local"
 

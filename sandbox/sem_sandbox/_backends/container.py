@@ -18,6 +18,7 @@ from .._limits import MB, Limits
 from .._wire.channel import DescriptorChannel
 from .._worker.settings import Settings
 from . import engine, environment, image, uploads
+from .driver import Driver, find_driver
 from .worker import BROKEN, Equipment, Worker, last_line, python_command, worker_environment
 
 LABEL = "sem-tools.sandbox.owner"
@@ -61,16 +62,17 @@ class DockerBackend:
             try:
                 worker = _Container(self._client, recipe, equipment, self._limits)
             except SandboxUnavailable as error:
-                reasons[str(error)] = None
+                reasons[str(error).removesuffix(".")] = None
             else:
                 self._recipes = sorted(self._recipes, key=lambda other: other != recipe)
                 return worker
-        fix = (
-            "It needs an NVIDIA driver and the NVIDIA Container Toolkit."
-            if equipment.gpu
-            else "If the engine cannot mount this Python, run `sem-tools sandbox build`."
+        fix = "If the engine cannot mount this Python, run `sem-tools sandbox build`."
+        if equipment.gpu:
+            uses_image = not all(recipe.mounts_python for recipe in self._recipes)
+            fix = _gpu_request(self._client)[1] if uses_image else ""
+        raise SandboxUnavailable(
+            f"The container did not start ({'; '.join(reasons)}). {fix}".strip()
         )
-        raise SandboxUnavailable(f"The container did not start ({'; '.join(reasons)}). {fix}")
 
     def close(self) -> None:
         self._client.close()
@@ -123,12 +125,24 @@ def _reader(info: dict[str, Any]) -> str:
     return "0:0" if rootless else f"{os.getuid()}:{os.getgid()}"
 
 
+def _gpu_request(client: docker.DockerClient) -> tuple[DeviceRequest, str]:
+    """How to ask the engine to put its driver into an image, and what it needs for that."""
+    if engine.is_podman(client):  # It silently drops any other request.
+        return DeviceRequest(driver="cdi", device_ids=["nvidia.com/gpu=all"]), (
+            "An image needs Podman 5.4 or later, and `nvidia-ctk cdi generate` run on its machine."
+        )
+    return DeviceRequest(count=-1, capabilities=[["gpu", "compute", "utility"]]), (
+        "An image needs an NVIDIA driver and the NVIDIA Container Toolkit on the engine's machine."
+    )
+
+
 class _Container(Worker):
     def __init__(
         self, client: docker.DockerClient, recipe: _Recipe, equipment: Equipment, limits: Limits
     ) -> None:
         super().__init__(equipment, limits)
         self._client, self._recipe = client, recipe
+        self._driver = find_driver() if equipment.gpu and recipe.mounts_python else Driver()
         self._id: str | None = None
         self._stream: engine.AttachStream | None = None
         self._connection: socket.socket | None = None
@@ -167,7 +181,7 @@ class _Container(Worker):
         if recipe.mounts_python:
             command = python_command(environment.interpreter(), "-S")
             paths = environment.package_folders()
-            variables |= environment.loader_variables()
+            variables |= environment.loader_variables(*self._driver.folders)
         self._id = self._create(
             entrypoint=command,
             environment=variables,
@@ -185,8 +199,6 @@ class _Container(Worker):
         address, folder = _SOCKET if listener else None, files.folder if files else None
         settings = Settings(self._limits, _SCRATCH, address, None, folder, self.equipment.gpu)
         greeting = self._greet(self._stream, settings, paths)
-        if self.equipment.gpu and not greeting["gpu"]:
-            raise ValueError("the container sees no GPU")
         if listener and greeting["descriptors"]:
             self._connection, _ = listener.accept()
             self._connection.settimeout(None)
@@ -224,7 +236,8 @@ class _Container(Worker):
         memory += self._mapping_allowance
         # A little over the cap, so that passing it can be told from reaching it.
         scratch = f"size={limits.scratch_mb + 1}m"
-        gpus = [DeviceRequest(count=-1, capabilities=[["gpu"]])] if self.equipment.gpu else None
+        devices = self._driver.devices
+        asks_engine = self.equipment.gpu and not self._recipe.mounts_python
         return self._client.api.create_host_config(
             auto_remove=True,
             network_mode="none",
@@ -246,14 +259,18 @@ class _Container(Worker):
             mounts=mounts,
             log_config=LogConfig(type="none"),  # Or the engine would write every table to disk.
             runtime=self._recipe.runtime,
-            device_requests=gpus,
+            devices=[f"{device}:/dev/{device.name}:rw" for device in devices],
+            # Some distributions open the cards only to a group.
+            group_add=sorted({device.stat().st_gid for device in devices} - {0}),
+            device_requests=[_gpu_request(self._client)[0]] if asks_engine else None,
         )
 
     def _binds(self) -> dict[str, str]:
         if not self._recipe.mounts_python:
             return {}
         models = {f"{_MODELS}/{model.name}": str(model) for model in self.equipment.models}
-        return {path: os.path.realpath(path) for path in environment.runtime_paths()} | models
+        paths = (*environment.runtime_paths(), *self._driver.folders)
+        return {path: os.path.realpath(path) for path in paths} | models
 
 
 def _remove(client: docker.DockerClient, container: str) -> None:

@@ -5,6 +5,7 @@ import os
 import socket
 import struct
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -70,6 +71,15 @@ def _addresses() -> list[str | None]:
     return addresses + [f"unix://{path}" for path in sockets if os.access(Path(path), os.F_OK)]
 
 
+@contextlib.contextmanager
+def _socket_errors() -> Iterator[None]:
+    """Windows' named pipes and SSH channels raise errors of their own, where a socket's are OSError."""
+    try:
+        yield
+    except Exception as error:
+        raise ConnectionError(str(error)) from error
+
+
 class AttachStream(Channel):
     """A container's standard input and output. The end of its error output is kept aside."""
 
@@ -78,13 +88,13 @@ class AttachStream(Channel):
         self._attachment = client.api.attach_socket(container, streams)
         self._socket = getattr(self._attachment, "_sock", self._attachment)
         self._socket.settimeout(None)
-        self._frames = Channel(self._read_socket, self._socket.sendall)
+        self._frames = Channel(self._read_socket, self._write_socket)
         self._left_in_frame = 0
         self.errors = b""
-        super().__init__(self._read_output, self._socket.sendall)
+        super().__init__(self._read_output, self._write_socket)
 
     def interrupt(self) -> None:
-        with contextlib.suppress(OSError):
+        with contextlib.suppress(OSError), _socket_errors():
             self._socket.shutdown(socket.SHUT_RDWR)
 
     def close(self) -> None:
@@ -96,15 +106,20 @@ class AttachStream(Channel):
             self._socket,
         ):
             if handle is not None:
-                with contextlib.suppress(OSError, ValueError):
+                with contextlib.suppress(OSError), _socket_errors():
                     handle.close()
 
     def _read_socket(self, view: memoryview) -> int:
-        if hasattr(self._socket, "recv_into"):
-            return int(self._socket.recv_into(view))
-        data = self._socket.recv(len(view))  # An SSH channel has only this.
+        with _socket_errors():
+            if hasattr(self._socket, "recv_into"):
+                return int(self._socket.recv_into(view))
+            data = self._socket.recv(len(view))  # An SSH channel has only this.
         view[: len(data)] = data
         return len(data)
+
+    def _write_socket(self, data: Any) -> None:
+        with _socket_errors():
+            self._socket.sendall(data)
 
     def _read_output(self, view: memoryview) -> int:
         while not self._left_in_frame:

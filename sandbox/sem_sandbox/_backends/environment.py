@@ -7,7 +7,7 @@ from pathlib import Path
 
 _SYSTEM = (
     *("/lib", "/lib64", "/usr/lib", "/usr/lib64", "/usr/local/lib"),
-    *("/etc/alternatives", "/usr/share/zoneinfo"),
+    *("/etc/alternatives", "/etc/ld.so.cache", "/usr/share/zoneinfo"),
 )
 
 
@@ -22,8 +22,8 @@ def package_folders() -> list[str]:
     return [*dict.fromkeys(os.path.realpath(path) for path in folders if Path(path).is_dir())]
 
 
-def loader_variables() -> dict[str, str]:
-    return {"LD_LIBRARY_PATH": _library_folder()}
+def loader_variables(*folders: str) -> dict[str, str]:
+    return {"LD_LIBRARY_PATH": ":".join((_library_folder(), *folders))}
 
 
 def _library_folder() -> str:
@@ -34,5 +34,6 @@ def _library_folder() -> str:
 def runtime_paths() -> list[str]:
     """Everything to make readable, leaving out paths that lie within another."""
     own = [interpreter(), _library_folder(), os.path.realpath(sysconfig.get_path("stdlib"))]
+    own += filter(None, (sysconfig.get_config_var("TZPATH") or "").split(os.pathsep))
     paths = {Path(path) for path in (*_SYSTEM, *own, *package_folders()) if Path(path).exists()}
     return sorted(str(path) for path in paths if paths.isdisjoint(path.parents))

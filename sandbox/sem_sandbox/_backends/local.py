@@ -14,10 +14,11 @@ from .._models import model_cache
 from .._wire.channel import DescriptorChannel
 from .._worker.settings import Settings
 from . import environment
+from .driver import Driver, find_driver
 from .worker import BROKEN, Equipment, Worker, last_line, python_command, worker_environment
 
 _HARMLESS = (
-    *("/dev/urandom", "/dev/zero", "/etc/ld.so.cache"),
+    *("/dev/urandom", "/dev/zero"),
     *("/proc/cpuinfo", "/proc/meminfo", "/sys/devices/system/cpu"),
 )
 REQUIREMENTS = "It needs Linux 5.13 or later with Landlock enabled, and libseccomp."
@@ -32,8 +33,6 @@ class LocalBackend:
         self._limits = limits
 
     def start_worker(self, equipment: Equipment) -> Worker:
-        if equipment.gpu:
-            raise SandboxUnavailable("The local back end passes no GPU through; use Docker.")
         return _LocalWorker(equipment, self._limits)
 
     def close(self) -> None:
@@ -43,6 +42,7 @@ class LocalBackend:
 class _LocalWorker(Worker):
     def __init__(self, equipment: Equipment, limits: Limits) -> None:
         super().__init__(equipment, limits)
+        self._driver = find_driver() if equipment.gpu else Driver()
         self._scratch = tempfile.mkdtemp(prefix="sem-sandbox-")
         self._connection, theirs = socket.socketpair()
         self._channel = DescriptorChannel(self._connection)
@@ -54,7 +54,7 @@ class _LocalWorker(Worker):
                 stderr=errors,
                 cwd="/",
                 env=worker_environment(equipment, self._scratch, str(model_cache()))
-                | environment.loader_variables(),
+                | environment.loader_variables(*self._driver.folders),
                 start_new_session=True,
             )
             theirs.close()
@@ -87,8 +87,9 @@ class _LocalWorker(Worker):
     def _settings(self) -> Settings:
         readable = [*environment.runtime_paths(), *map(str, self.equipment.models)]
         readable += [path for path in _HARMLESS if Path(path).exists()]
+        readable += [*self._driver.folders, *self._driver.state]
         files = self.equipment.files
         readable += [str(file.real) for file in files.files] if files else []
-        return Settings(
-            self._limits, self._scratch, "stdin", readable, files.folder if files else None
-        )
+        folder, gpu = files.folder if files else None, self.equipment.gpu
+        devices = [str(device) for device in self._driver.devices]
+        return Settings(self._limits, self._scratch, "stdin", readable, folder, gpu, devices)

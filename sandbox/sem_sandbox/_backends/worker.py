@@ -15,6 +15,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from .._errors import SandboxUnavailable
 from .._files import InputFiles
 from .._limits import MB, Limits, core_count
 from .._wire.blob import Blob, Bytes, map_privately, seal
@@ -117,7 +118,10 @@ class Worker(ABC):
             stream.send(
                 {"sources": _worker_sources(), "paths": paths, "settings": asdict(settings)}
             )
-            return stream.receive()
+            greeting = stream.receive()
+        if self.equipment.gpu and not greeting["gpu"]:
+            raise SandboxUnavailable("No NVIDIA driver with a GPU answers inside.")
+        return greeting
 
     def _send(self, header: dict[str, Any], inputs: list[Blob]) -> None:
         if isinstance(self._channel, DescriptorChannel):

@@ -39,7 +39,7 @@ class Confinement:
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self._filter = syscalls.compile_filter(settings.gpu)
+        self._filter = syscalls.compile_filter(settings.gpu, settings.readable is None)
         self._landlock = None if settings.readable is None else _Landlock(settings)
 
     def prepare(self, server: int) -> None:
@@ -74,15 +74,18 @@ class _Landlock:
     def __init__(self, settings: Settings) -> None:
         import nono_py
 
-        self._nono = nono_py
+        self._nono, self._gpu = nono_py, settings.gpu
         self._abi = nono_py.detect_abi()
         self._rules = nono_py.CapabilitySet()
         self._rules.allow_path(settings.scratch, nono_py.AccessMode.READ_WRITE)
-        self._rules.allow_file(os.devnull, nono_py.AccessMode.READ_WRITE)
+        for device in (os.devnull, *settings.devices):
+            self._rules.allow_file(device, nono_py.AccessMode.READ_WRITE)
         self._allow_reading(settings.readable or [])
 
     def apply(self) -> None:
-        self._allow_reading(_OWN_PROCESS_FILES)
+        self._allow_reading(["/proc/self"] if self._gpu else _OWN_PROCESS_FILES)
+        if self._gpu:  # cuInit fails if it cannot write the names of its threads.
+            self._rules.allow_path("/proc/self/task", self._nono.AccessMode.READ_WRITE)
         self._nono.apply_landlock_with_abi(self._rules, self._abi)
 
     def _allow_reading(self, paths: list[str]) -> None:

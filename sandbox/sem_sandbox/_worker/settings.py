@@ -1,6 +1,6 @@
 """What the host tells a worker when it starts it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from .._limits import Limits
 
@@ -16,3 +16,5 @@ class Settings:
     # The folder against which the relative paths of input files resolve.
     folder: str | None = None
     gpu: bool = False
+    # The GPU's device files, for Landlock to leave open.
+    devices: list[str] = field(default_factory=list)

@@ -31,11 +31,14 @@ _ALWAYS = """
     poll ppoll select pselect6 epoll_create1 epoll_ctl epoll_wait epoll_pwait eventfd2
     recvfrom sendto getsockname
 """
-# What the NVIDIA driver adds. Only containers get a GPU, and they have no sockets to reach.
-_FOR_GPU = """
-    ioctl fcntl mmap prctl memfd_create mlock munlock set_mempolicy
-    bind listen accept4 connect setsockopt getsockopt sendmsg recvmsg shutdown
-"""
+# What the NVIDIA driver adds. It listens on a socket, which is inert with no accept or connect.
+_FOR_GPU = (
+    "mmap memfd_create mlock munlock set_mempolicy bind listen setsockopt getsockopt shutdown"
+)
+# In case a driver needs more. A container has no other process or socket for these to reach.
+_FOR_GPU_IN_CONTAINER = "ioctl fcntl prctl accept4 connect sendmsg recvmsg"
+# The second byte of a request: those of nvidia-uvm, of nvidiactl and the cards, and of WSL's dxg.
+_GPU_IOCTL_TYPES = (0x00, 0x07, ord("F"), ord("G"))
 # Stands for the child's process id, which is not known when the filter is compiled.
 _OWN_PID = 0x7E57AB1E
 # A copy of the output pipe that the program cannot close, so the pipe's end means its exit.
@@ -45,7 +48,7 @@ _FCNTL_COMMANDS = (0, 1, 2, 3, 4, 1030)  # Duplicating, and getting and setting 
 _THREAD_NAME_OPTIONS = (15, 16)
 
 
-def compile_filter(gpu: bool) -> bytes:
+def compile_filter(gpu: bool, in_container: bool) -> bytes:
     import pyseccomp as seccomp
 
     rules = seccomp.SyscallFilter(seccomp.ERRNO(errno.EPERM))
@@ -76,11 +79,20 @@ def compile_filter(gpu: bool) -> bytes:
             allow(name, (flags, masked, os.O_ACCMODE, mode))
     if gpu:
         allow(_FOR_GPU)
-        allow("socket", (0, equals, socket.AF_UNIX))
+        for kind in (socket.SOCK_STREAM, socket.SOCK_SEQPACKET):
+            allow("socket", (0, equals, socket.AF_UNIX), (1, masked, 0xF, kind))
     else:
         # Memory that is both shared and anonymous would escape the count.
         for flag in (mmap.MAP_SHARED, mmap.MAP_ANONYMOUS):
             allow("mmap", (3, masked, flag, 0))
+    if gpu and in_container:
+        allow(_FOR_GPU_IN_CONTAINER)
+    else:
+        if gpu:
+            # The driver looks for its optional daemons, and goes on if they are not there.
+            rules.add_rule(seccomp.ERRNO(errno.ENOENT), "connect")
+            for number in _GPU_IOCTL_TYPES:
+                allow("ioctl", (1, masked, 0xFF00, number << 8))
         for request in (termios.TCGETS, termios.FIOCLEX, termios.FIONCLEX, termios.FIONBIO):
             allow("ioctl", (1, equals, request))
         for command in _FCNTL_COMMANDS:
