@@ -54,12 +54,15 @@ def full_image(docker_client, tmp_path_factory):
         for target, source in files.items():
             if Path(source).exists():
                 tar.add(source, target, filter=first_time)
+        for folder in map(tarfile.TarInfo, image._CLOSED_FOLDERS):  # As the Dockerfile has them.
+            folder.type, folder.mode = tarfile.DIRTYPE, 0o755
+            tar.addfile(folder)
         link = tarfile.TarInfo("bin/python")
         link.type, link.linkname = tarfile.SYMTYPE, python
         tar.addfile(link)
     name = f"sem-tools-test:{archive.parent.parent.name}"
     changes = ["ENV PATH=/bin", f"ENV LD_LIBRARY_PATH={stdlib.parent}"]
-    docker_client.api.import_image_from_file(str(archive), *name.split(":"), changes=changes)
+    docker_client.api.import_image_from_file(str(archive), name, changes=changes)
     archive.unlink()
     yield name
     docker_client.api.remove_image(name, force=True)
@@ -101,6 +104,7 @@ def f(frame, path):
 
 def test_a_failed_build_reports_the_engines_reason(docker_client):
     lines = []
-    with pytest.raises(SandboxUnavailable, match=r"not built.*/bin/sh"):
+    with pytest.raises(SandboxUnavailable, match="not built") as caught:
         build_image(base=image.empty_image(docker_client), log=lines.append, network="none")
     assert any("apt-get" in line for line in lines)
+    assert "/bin/sh" in str([caught.value, *lines])  # Podman names the cause in its log.

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import docker
-from docker.types import DeviceRequest, LogConfig, Mount, Ulimit
+from docker.types import DeviceRequest, LogConfig, Mount
 
 from .._errors import SandboxUnavailable
 from .._limits import MB, Limits
@@ -26,7 +26,6 @@ _NOBODY = "65534:65534"
 _SCRATCH, _MODELS, _SOCKET = "/.scratch", "/.models", "/.channel"
 _SERVER_MB = 64
 _RUNTIME_THREADS = 768  # Under gVisor, the runtime's own threads count too.
-_OPEN_FILES = 1024
 _ABANDONED_SECONDS = 3600
 
 
@@ -57,6 +56,8 @@ class DockerBackend:
             raise
 
     def start_worker(self, equipment: Equipment) -> Worker:
+        if equipment.gpu and all(recipe.mounts_python for recipe in self._recipes):
+            find_driver()  # Its absence is then the whole reason.
         reasons: dict[str, None] = {}
         for recipe in self._recipes:
             try:
@@ -248,7 +249,6 @@ class _Container(Worker):
             init=False,
             mem_limit=memory,
             memswap_limit=memory,
-            ulimits=[Ulimit(name="nofile", soft=_OPEN_FILES, hard=_OPEN_FILES)],
             pids_limit=limits.threads + _RUNTIME_THREADS,
             tmpfs={
                 _SCRATCH: f"rw,noexec,nosuid,nodev,mode=1777,{scratch}",

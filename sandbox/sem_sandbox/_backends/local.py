@@ -21,7 +21,7 @@ _HARMLESS = (
     *("/dev/urandom", "/dev/zero"),
     *("/proc/cpuinfo", "/proc/meminfo", "/sys/devices/system/cpu"),
 )
-REQUIREMENTS = "It needs Linux 5.13 or later with Landlock enabled, and libseccomp."
+REQUIREMENTS = "It needs Linux 5.13 or later with Landlock, libseccomp, and Python 3.14 or earlier."
 
 
 class LocalBackend:

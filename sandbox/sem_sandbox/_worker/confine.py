@@ -29,6 +29,8 @@ class _FilterProgram(ctypes.Structure):
 def protect_server() -> None:
     """Close the server's memory and descriptors to other processes of its user."""
     _prctl(_SET_DUMPABLE, 0)
+    # Not left to the engine: one limit in a request makes Podman drop all its configured ones.
+    _lower(resource.RLIMIT_NOFILE, _OPEN_FILES)
     for stream in (0, 1, 2):  # gVisor would still let a child open these through /proc.
         with contextlib.suppress(OSError):
             os.fchmod(stream, 0)
@@ -55,7 +57,6 @@ class Confinement:
         limits = self.settings.limits
         os.chdir(self.settings.folder or self.settings.scratch)
         _lower(resource.RLIMIT_CORE, 1)  # Unlike 0, this also stops dumps that go to a pipe.
-        _lower(resource.RLIMIT_NOFILE, _OPEN_FILES)
         _lower(resource.RLIMIT_FSIZE, limits.largest_file)
         _prctl(_SET_NO_NEW_PRIVS, 1)
         if self._landlock:
