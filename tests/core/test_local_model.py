@@ -2,9 +2,12 @@
 
 import copy
 import pickle
+import tomllib
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
 from support import churn, study_of
 
 from sem_tools import AuthorError, InputError
@@ -113,3 +116,11 @@ def test_a_folders_own_code_is_never_run(folder, tmp_path):
 def test_an_unknown_name_lists_the_forms(name):
     with pytest.raises(InputError, match="local:NAME_OR_FOLDER"):
         chat_model(name)
+
+
+def test_the_extras_ask_for_a_torch_that_can_check_for_an_accelerator():
+    """`current_accelerator(check_available=)` came in torch 2.7."""
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    for extra in ("models", "train"):
+        needs = map(Requirement, project["optional-dependencies"][extra])
+        assert "2.6.0" not in next(need for need in needs if need.name == "torch").specifier
