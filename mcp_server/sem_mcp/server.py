@@ -60,8 +60,9 @@ def create_server(workspace: Workspace, patience: float = PATIENCE_SECONDS) -> S
             elif params.name in tools:
                 job = jobs.start(params.name, arguments)
             else:
-                raise InputError(
-                    f"There is no tool {params.name[:80]!r}; use one of {', '.join(tools)}."
+                raise MCPError(
+                    types.INVALID_PARAMS,
+                    f"There is no tool {params.name[:80]!r}; use one of {', '.join(tools)}.",
                 )
         except EXPECTED_ERRORS as error:
             return tool_result(error=str(error))

@@ -163,6 +163,14 @@ async def test_every_tool_is_fully_described_and_refuses_unknown_arguments():
     assert count_tokens(json.dumps(seen)) < 7300  # Tokenizers count a fifth less of this text.
 
 
+@pytest.mark.parametrize("mode", [{}, {"mode": "legacy"}])
+async def test_an_unknown_tool_is_a_protocol_error(mode):
+    async with Client(create_server(Workspace()), **mode) as client:
+        with pytest.raises(MCPError, match=r"no tool 'absent'.*load_table") as caught:
+            await client.call_tool("absent", {})
+    assert caught.value.code == -32602
+
+
 async def read(client, uri):
     return (await client.read_resource(uri)).contents[0].text
 
