@@ -51,6 +51,14 @@ class BrokenReply(AuthorError):
     """The model answered, but not usably. Asking again may help."""
 
 
+class CutOff(BrokenReply):
+    """The reply reached the cap on its tokens."""
+
+
+class Refusal(BrokenReply):
+    """The provider's policy refused the request, and would again: it is not asked again."""
+
+
 class NothingFound(AuthorError):
     """The built-in author searched, and nothing held up."""
 

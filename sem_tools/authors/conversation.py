@@ -11,20 +11,18 @@ from langchain_core.messages import AIMessage, HumanMessage, SystemMessage
 from pydantic import BaseModel
 
 from sem_tools.authors.local import LocalChatModel
-from sem_tools.authors.models import TAKES_RESPONSE_FORMAT
+from sem_tools.authors.models import TAKES_RESPONSE_FORMAT, reply_seconds
 from sem_tools.authors.suffixes import AllowedSuffixes
 from sem_tools.digests import digest
-from sem_tools.errors import AuthorError, BrokenReply, InputError
+from sem_tools.errors import AuthorError, BrokenReply, CutOff, InputError, Refusal
 from sem_tools.trials.records import Records, Usage
 
 Answer = TypeVar("Answer", bound=BaseModel)
 
+CUT_OFF = ("max_tokens", "length", "model_context_window_exceeded")
 UNFINISHED = {
     "refusal": "was a refusal",
     "content_filter": "was a refusal",
-    "max_tokens": "was cut off",
-    "length": "was cut off",
-    "model_context_window_exceeded": "was cut off",
     "schema_enforcement_failed": "did not keep to the format",
 }
 
@@ -94,6 +92,8 @@ def _send(
         options["output_config"] = {
             "format": {"type": "json_schema", "schema": transform_schema(shape)}
         }
+        if "default_request_timeout" not in model.model_fields_set:  # The user's own client.
+            options["timeout"] = reply_seconds(getattr(model, "max_tokens", None))
         system = SystemMessage(
             [{"type": "text", "text": prefix, "cache_control": {"type": "ephemeral"}}]
         )
@@ -121,9 +121,15 @@ def _parse(message: AIMessage, shape: type[Answer]) -> Answer:
     if message.additional_kwargs.get("refusal"):
         raise BrokenReply("The model's reply was a refusal.")
     metadata = message.response_metadata
-    if problem := UNFINISHED.get(
-        metadata.get("stop_reason") or metadata.get("finish_reason") or ""
-    ):
+    reason = metadata.get("stop_reason") or metadata.get("finish_reason") or ""
+    if reason == "refusal" and (details := metadata.get("stop_details") or {}).get("category"):
+        raise Refusal(
+            f"The request drew a refusal of the category {details['category']}; reword the "
+            f"instruction, or use another model. {details.get('explanation') or ''}".strip()
+        )
+    if reason in CUT_OFF:
+        raise CutOff("The model's reply was cut off.")
+    if problem := UNFINISHED.get(reason):
         raise BrokenReply(f"The model's reply {problem}.")
     # Prose and thinking can hold braces, and drafts too: the answer is the last object that fits.
     answers, end = [], 0

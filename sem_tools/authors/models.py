@@ -38,7 +38,13 @@ def _claude(model: str, settings: dict[str, Any]) -> "BaseChatModel":
     from langchain_anthropic import ChatAnthropic
 
     defaults = {"model": model, "max_tokens": MAX_REPLY_TOKENS, "max_retries": RETRIES}
+    defaults["default_request_timeout"] = reply_seconds(settings.get("max_tokens"))
     return ChatAnthropic.model_validate(defaults | settings)
+
+
+def reply_seconds(max_tokens: int | None) -> float:
+    """langchain-anthropic turns the SDK's time-out off. The SDK allows an hour for 128,000 tokens."""
+    return max(REPLY_SECONDS, 3600 * (max_tokens or 0) / 128_000)
 
 
 def _openai(model: str, settings: dict[str, Any]) -> "BaseChatModel":

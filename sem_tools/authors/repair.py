@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from sem_tools.errors import BrokenReply
+from sem_tools.errors import BrokenReply, Refusal
 
 Task = TypeVar("Task")
 Reply = TypeVar("Reply")
@@ -21,6 +21,7 @@ class Draft(Generic[Task, Reply]):
     """Why that reply failed its check."""
     broken: str | None = None
     """Why the latest reply could not be used at all."""
+    refused: bool = False
 
 
 def repair_loop(
@@ -37,13 +38,14 @@ def repair_loop(
     for attempt in range(attempts):
         for draft, reply in zip(drafts, write(drafts, attempt), strict=True):
             if isinstance(reply, BrokenReply):
-                draft.broken = str(reply)
+                draft.broken, draft.refused = str(reply), isinstance(reply, Refusal)
             else:
                 draft.reply, draft.error, draft.broken = reply, None, None
         if check and (usable := [draft for draft in drafts if not draft.broken]):
             for draft, error in zip(usable, check(usable), strict=True):
                 draft.error = error
-        if not (drafts := [d for d in drafts if d.broken or d.error]) or give_up():
+        drafts = [d for d in drafts if (d.broken or d.error) and not d.refused]
+        if not drafts or give_up():
             return
 
 
@@ -58,6 +60,8 @@ def usable_reply(ask: Callable[[int], Reply], attempts: int, who: str) -> Reply:
     """The loop for one question with no check. `ask` gets the attempt's number."""
     draft = Draft[None, Reply](None)
     repair_loop([draft], lambda _, attempt: [caught(lambda: ask(attempt))], None, attempts)
+    if draft.refused:
+        raise Refusal(f"The {who} gave no reply. {draft.broken}")
     if draft.reply is None:
         raise BrokenReply(f"The {who} gave no usable reply in {attempts} attempts. {draft.broken}")
     return draft.reply

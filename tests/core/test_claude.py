@@ -2,14 +2,17 @@
 
 import re
 import runpy
+import socket
 import sys
 from pathlib import Path
 
 import pytest
+from langchain_anthropic import ChatAnthropic
 from scripted import claude_says, loopback_api, openai_says
 from support import PRODUCT, churn, feature, study_of
 
 from sem_tools import AuthorError, Workspace
+from sem_tools.authors import models
 from sem_tools.progress import Progress
 from sem_tools.tools import Call, all_tools
 
@@ -52,6 +55,28 @@ def test_claude_backs_off_writes_and_repairs(monkeypatch):
 def test_it_gives_up_after_five_attempts(monkeypatch):
     with pytest.raises(AuthorError, match=r"after 5 attempts.*refusal"):
         generate(monkeypatch, [claude_says({"source": PRODUCT}, "refusal")] * 5)
+
+
+def test_a_policy_refusal_is_named_and_not_sent_again(monkeypatch):
+    refusal = claude_says([], "refusal")
+    refusal[1]["stop_details"] = {"type": "refusal", "category": "bio", "explanation": "Why."}
+    replies = iter([refusal] * 2)
+    with pytest.raises(AuthorError, match=r"category bio.*another model. Why"):
+        generate(monkeypatch, replies)
+    assert len(list(replies)) == 1
+
+
+@pytest.mark.parametrize("own_client", [False, True])
+def test_a_stalled_reply_ends(monkeypatch, own_client):
+    monkeypatch.setattr(models, "REPLY_SECONDS", 0.2)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        address = f"http://127.0.0.1:{silent.getsockname()[1]}"
+        settings = {"base_url": address, "api_key": "dummy", "max_retries": 0, "max_tokens": 5}
+        model = models.chat_model("claude", **settings)
+        if own_client:
+            model = ChatAnthropic(model=models.DEFAULT_CLAUDE, **settings)
+        with pytest.raises(AuthorError, match="timed out"):
+            generate(monkeypatch, [], model)
 
 
 def test_a_rejected_key_is_reported_at_once(monkeypatch):
