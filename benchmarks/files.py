@@ -1,78 +1,103 @@
-"""CPU seconds and peak memory of reading a file, from 100,000 to 5,000,000 rows.
+"""CPU time and peak memory of reading and loading CSV files, beside `pandas.read_csv`.
 
-Each figure comes from a fresh process, and leaves out what its imports took. Linux only.
-Usage: python benchmarks/files.py [ROWS ...]
+Each reader runs in a fresh process that has read one tiny file, and the least of three runs counts.
+Linux only. Usage: python benchmarks/files.py [FILE ...]; with no file, on made-up ones.
 """
 
-import io
 import multiprocessing
 import re
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import redirect_stdout
 from pathlib import Path
 
 import duckdb
 import pandas as pd
 
-import sem_cli
 from sem_tools import Workspace
-from sem_tools.tables import reading  # noqa: F401 (imported before the clock starts)
+from sem_tools.tables import read_table
 
-SIZES = (100_000, 1_000_000, 5_000_000)
-TABLE = """
-SELECT range AS id, printf('%05d', hash(range, 1) % 100000) AS zip,
-    DATE '2020-01-01' + (hash(range, 2) % 1500)::INT AS day,
-    ['Oslo', 'Lima', 'Zürich', 'Pune'][1 + (hash(range, 3) % 4)::INT] AS city,
-    'order ' || hash(range, 4) % 10000000 AS note, hash(range, 5) % 100 AS count,
-    hash(range, 6) % 1000000 / 100 AS price, hash(range, 7) % 2 = 0 AS paid,
-    CASE WHEN range % 10 > 0 THEN hash(range, 8) % 1000000 / 1e6 END AS share,
-    hash(range, 9) / 1e19 AS score
-FROM range($rows)
-"""
+RUNS = 3
+READERS = ("pandas", "read", "load")
+MIXED = [
+    "range",
+    "printf('%05d', {hash} % 100000)",
+    "DATE '2020-01-01' + ({hash} % 1500)::INT",
+    "['Oslo', 'Lima', 'Zürich', 'Pune'][1 + ({hash} % 4)::INT]",
+    "'order ' || {hash} % 10000000",
+    "{hash} % 100",
+    "{hash} % 1000000 / 100",
+    "{hash} % 2 = 0",
+    "CASE WHEN range % 10 > 0 THEN {hash} % 1000000 / 1e6 END",
+    "{hash} / 1e19",
+]
+NUMBERS = ["{hash} % 1000", "{hash} % 100000 / 100 - 200", "{hash} / 1e19"]
+TEXTS = [
+    "['north', 'south', 'east', 'west'][1 + ({hash} % 4)::INT]",
+    "'Customer ' || {hash} % 50000",
+    "'Parcel ' || hex({hash}) || ' came late, and was left at the door'",
+]
+FILES = {
+    "mixed, small": (MIXED, 10, 1_000),
+    "mixed, medium": (MIXED, 10, 100_000),
+    "mixed": (MIXED, 10, 1_000_000),
+    "numbers": (NUMBERS, 6, 1_000_000),
+    "numbers, wide": (NUMBERS, 1000, 5_000),
+    "text": (TEXTS, 3, 500_000),
+    "text, wide": (TEXTS, 300, 5_000),
+}
 
 
-def with_pandas(path: Path) -> None:
-    (pd.read_csv if path.suffix == ".csv" else pd.read_parquet)(path)
-
-
-def with_load(path: Path) -> None:
-    Workspace(path.with_name(f"home{path.suffix}")).load(path)
-
-
-def with_profile(path: Path) -> None:
-    with redirect_stdout(io.StringIO()):
-        sem_cli.main(["profile", str(path), "--json"])
+def made_up(folder: Path) -> Iterator[Path]:
+    duckdb.execute("SET enable_progress_bar = false")
+    for name, (kinds, width, rows) in FILES.items():
+        columns = ", ".join(
+            f"{kinds[n % len(kinds)].format(hash=f'hash(range * {width} + {n})')} AS c{n}"
+            for n in range(width)
+        )
+        path = folder / f"{name}.csv"
+        duckdb.execute(f"COPY (SELECT {columns} FROM range({rows})) TO ?", [str(path)])
+        yield path
 
 
 def peak_mb() -> float:
     return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
 
 
-def measured(read: Callable[[Path], None], path: Path) -> str:
-    memory, started = peak_mb(), time.process_time()
-    read(path)
-    return f"{time.process_time() - started:.2f} s, {peak_mb() - memory:,.0f} MB"
+def measured(reader: str, path: Path) -> tuple[float, float]:
+    """CPU seconds and megabytes."""
+    with tempfile.TemporaryDirectory() as home:
+        read = {"pandas": pd.read_csv, "read": read_table, "load": Workspace(home).load}[reader]
+        (tiny := Path(home, "tiny.csv")).write_text("a,b\n1,x\n2,y\n")
+        read(tiny)
+        memory, started = peak_mb(), time.process_time()
+        read(path)
+        return time.process_time() - started, peak_mb() - memory
 
 
 def main() -> None:
-    print("| File | Rows | On disk | pandas | `Workspace.load` | `sem-tools profile` |")
+    print("| File | Rows x columns | Size | `read_csv` | `read_table` | `Workspace.load` |")
     print("| --- | ---: | ---: | ---: | ---: | ---: |")
-    duckdb.execute("SET enable_progress_bar = false")
-    fresh = {"mp_context": multiprocessing.get_context("spawn"), "max_tasks_per_child": 1}
-    with ProcessPoolExecutor(1, **fresh) as pool:
-        for kind in ("csv", "parquet"):
-            for rows in map(int, sys.argv[1:] or SIZES):
-                with tempfile.TemporaryDirectory() as folder:
-                    path = Path(folder, f"table.{kind}")
-                    duckdb.execute(f"COPY ({TABLE}) TO $path", {"rows": rows, "path": str(path)})
-                    readers = (with_pandas, with_load, with_profile)
-                    cells = [pool.submit(measured, read, path).result() for read in readers]
-                    size = f"{path.stat().st_size / 2**20:,.0f} MB"
-                    print(f"| {kind} | {rows:,} | {size} | {' | '.join(cells)} |", flush=True)
+    server = multiprocessing.get_context("forkserver")
+    server.set_forkserver_preload(["sem_tools.tables.catalog", "sem_tools.workspace"])
+    with (
+        ProcessPoolExecutor(1, server, max_tasks_per_child=1) as pool,
+        tempfile.TemporaryDirectory() as folder,
+    ):
+        for path in list(map(Path, sys.argv[1:])) or made_up(Path(folder)):
+            runs = [(r, *pool.submit(measured, r, path).result()) for r in READERS * RUNS]
+            least = pd.DataFrame(runs, columns=["reader", "cpu", "mb"]).groupby("reader").min()
+            times = least["cpu"] / least["cpu"]["pandas"]
+            cells = [f"{least['cpu'][r] * 1e3:,.0f} ms, {least['mb'][r]:,.0f} MB" for r in READERS]
+            rows, width = pd.read_csv(path, low_memory=False).shape
+            print(
+                f"| {path.stem} | {rows:,} x {width:,} | {path.stat().st_size / 1e6:,.1f} MB "
+                f"| {cells[0]} | {times['read']:.1f} times: {cells[1]} "
+                f"| {times['load']:.1f} times: {cells[2]} |",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":

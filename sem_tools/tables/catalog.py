@@ -3,7 +3,9 @@
 import os
 import uuid
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -90,10 +92,12 @@ class TableCatalog:
             self._unsaved[table.id] = table
             self._unsaved_files |= {str(table.record.source): file} if file else {}
         else:  # Also where a copy exists, which mends a damaged one.
-            frame, name = table.frame, f"{table.id}.parquet"
-            self._save(name, lambda path: frame.to_parquet(path, write_page_checksum=True))
-            if file:
-                self._save(f"{table.record.source}.zst", lambda path: _pack(file.data, path))
+            with ThreadPoolExecutor(1) as beside:
+                name = f"{table.record.source}.zst"
+                packing = file and beside.submit(self._save, name, partial(_pack, file.data))
+                self._save(f"{table.id}.parquet", partial(_write_typed, table.frame))
+                if packing:
+                    packing.result()
         table.record.notes = self._disclosure.reader_notes(table.record.notes)
         self._recent.get(table.id, lambda: table)
         return table
@@ -183,11 +187,12 @@ class TableCatalog:
 def from_file(
     file: Source, name: str, folder: Path | None, options: ReadOptions, like: Table | None = None
 ) -> Table:
-    reading = read_source(file, options, like)
+    with ThreadPoolExecutor(1) as beside:
+        key, reading = beside.submit(file.key), read_source(file, options, like)
     table = _table(
         reading, name, folder if folder and anchor_media(reading.frame, folder) else None
     )
-    table.record.options, table.record.source = options, file.key()
+    table.record.options, table.record.source = options, key.result()
     return replace(table, file=file)
 
 
@@ -210,6 +215,11 @@ def _table(reading: Reading, name: str, media_folder: Path | None) -> Table:
 
 def _spelling(record: TableRecord) -> tuple[object, ...]:
     return record.source, record.origin, record.options.as_text, record.options.sheet
+
+
+def _write_typed(frame: pd.DataFrame, path: Path) -> None:
+    """Dictionaries and statistics take longer than the rest, and nothing here needs them."""
+    frame.to_parquet(path, use_dictionary=False, write_statistics=False, write_page_checksum=True)
 
 
 def _pack(data: bytes, path: Path) -> None:

@@ -7,11 +7,10 @@ was, and each lets one stray quote swallow the records after it.
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import groupby, pairwise
+from itertools import groupby, islice, pairwise
 from typing import Self
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -37,9 +36,8 @@ class Delimited:
     """Each with its ending, and with stand-ins inside quotes."""
 
     @classmethod
-    def split(cls, text: bytes) -> Self:
+    def split(cls, text: bytes, separator: bytes) -> Self:
         """From UTF-8."""
-        separator = _separator(text[:SAMPLE_BYTES])
         masked = _masked(text, separator)
         newline = b"\r" if b"\r" in masked and b"\n" not in masked else b"\n"
         ends = np.flatnonzero(np.frombuffer(masked, np.uint8) == ord(newline)) + 1
@@ -66,13 +64,13 @@ class Delimited:
             chunks.append([read(split.values.take(place)) for place in places])
         return [pa.chunked_array(column) for column in zip(*chunks, strict=True)]
 
-    def grid(self) -> pd.DataFrame:
-        """The fields' text, a row for each line."""
+    def grid(self) -> list[pa.ChunkedArray]:
+        """The fields' text: a column for each place, with a cell for each line."""
         columns = self.fields(self._unquoted)
         columns[-1] = pc.ascii_rtrim(columns[-1], self.separator.decode())
         if DECLARED.match(self.lines[0].as_py()):
             columns = [pa.chunked_array([pa.nulls(1, c.type), *c[1:].chunks]) for c in columns]
-        return pd.DataFrame({i: pd.array(c, dtype="str") for i, c in enumerate(columns)})
+        return columns
 
     def endings(self) -> pa.Array:
         """What ends each line. The last one may have nothing."""
@@ -140,10 +138,12 @@ def _masked(text: bytes, separator: bytes) -> bytes:
     return re.sub(opening + inside + closing, lambda field: field[0].translate(stand_ins), text)
 
 
-def _separator(sample: bytes) -> bytes:
+def find_separator(text: bytes) -> bytes:
+    sample = text[:SAMPLE_BYTES]
     if declared := DECLARED.match(sample):
         return declared[1]
-    scores = {mark: _score(_uncommented(_masked(sample, mark)), mark) for mark in SEPARATORS}
+    marks = [mark for mark in SEPARATORS if mark in sample]
+    scores = {mark: _score(_uncommented(_masked(sample, mark)), mark) for mark in marks}
     if any(scores.values()):
         return max(scores, key=scores.__getitem__)
     header, *lines = _uncommented(sample) or [b""]
@@ -156,8 +156,9 @@ def _separator(sample: bytes) -> bytes:
 
 
 def _uncommented(sample: bytes) -> list[bytes]:
-    lines = [line for line in sample.splitlines() if line.strip()]
-    return ([line for line in lines if not line.startswith(b"#")] or lines)[:SAMPLE_LINES]
+    lines = list(filter(bytes.strip, sample.splitlines()))
+    plain = (line for line in lines if not line.startswith(b"#"))
+    return list(islice(plain, SAMPLE_LINES)) or lines[:SAMPLE_LINES]
 
 
 def _score(lines: list[bytes], separator: bytes) -> float:

@@ -1,7 +1,7 @@
 """The one shape in which tables enter: unique text names, plain row numbers, one type a column."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 
 import numpy as np
@@ -37,14 +37,18 @@ def with_text_names(data: Any) -> pd.DataFrame:
         data = data.to_pandas(types_mapper=pd.ArrowDtype)
     is_row = isinstance(data, dict) and not all(map(pd.api.types.is_list_like, data.values()))
     frame = pd.DataFrame([data] if is_row else data)
+    return frame.set_axis(unique_names(frame.columns), axis=1).reset_index(drop=True)
+
+
+def unique_names(columns: Iterable[object]) -> list[str]:
     names: dict[str, None] = {}
-    for column in map(str, frame.columns):
+    for column in map(str, columns):
         name, copies = column, 0
         while name in names:
             copies += 1
             name = f"{column}.{copies}"
         names[name] = None
-    return frame.set_axis(list(names), axis=1).reset_index(drop=True)
+    return list(names)
 
 
 def _from_arrow(column: pd.Series) -> pd.Series:

@@ -5,9 +5,12 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from sem_tools.tables.matching import matches, without_missing_marks
+from sem_tools.tables.matching import matched, matches, without_missing_marks
 from sem_tools.tables.numbers import ANY_NUMBER
+from sem_tools.tables.text_column import for_pandas
 
 TOP_ROWS = 50
 LAST_CELLS = 10_000
@@ -37,37 +40,53 @@ class Lines:
     years: np.ndarray
 
     @classmethod
-    def of(cls, grid: pd.DataFrame) -> Self:
-        """From rows that are not blank, with their outer spaces, and their places as the index."""
-        typed = pd.Series(grid.to_numpy().ravel(), dtype="str")
+    def of(cls, grid: pa.Table, places: np.ndarray) -> Self:
+        """From rows that are not blank, with their outer spaces, and their places in the file."""
+        typed = end_to_end(grid)
         bare = typed.str.strip()
-
-        def by_row(cells: pd.Series | np.ndarray) -> np.ndarray:
-            return np.asarray(cells).reshape(grid.shape)
-
-        filled = by_row(bare.str.len() > 0).sum(axis=1)
-        is_spaced = by_row(matches(typed, r"(?s) \S.*"))[:, 1:].any(axis=1)
+        filled = by_row(bare.str.len() > 0, grid).sum(axis=1)
+        is_spaced = by_row(matches(typed, r"(?s) \S.*"), grid)[:, 1:].any(axis=1)
         return cls(
-            first=grid.iloc[:, 0].fillna("").str.strip(),
-            fields=by_row(typed.notna()).sum(axis=1),
+            first=bare.iloc[: len(grid)].fillna(""),
+            fields=by_row(typed.notna(), grid).sum(axis=1),
             filled=filled,
-            words=by_row(bare.str.count(r"\S+").fillna(0)).sum(axis=1),
+            words=by_row(_words(bare), grid).sum(axis=1),
             is_prose=is_spaced & ((~is_spaced & (filled > 1)).sum() > 1),
-            after_gap=np.diff(grid.index, prepend=grid.index[0]) > 1,
-            cells=by_row(without_missing_marks(bare).str.len() > 0),
-            numbers=by_row(matches(bare, ANY_NUMBER)),
-            years=by_row(matches(bare, YEAR)),
+            after_gap=np.diff(places, prepend=places[0]) > 1,
+            cells=by_row(without_missing_marks(bare).str.len() > 0, grid),
+            numbers=by_row(matches(bare, ANY_NUMBER), grid),
+            years=by_row(matches(bare, YEAR), grid),
         )
 
     def numeric_columns(self, rows: np.ndarray) -> np.ndarray:
         return self.numbers[rows].sum(axis=0) > 0.7 * self.cells[rows].sum(axis=0)
 
 
-def rows_above_header(grid: pd.DataFrame) -> int:
-    is_text = matches(grid.iloc[:, 0], r"(?s)#([\s#].*)?") | grid.iloc[:, 1:].isna().all(axis=1)
-    comments = max(int(np.argmin(is_text)) - 1, 0)  # However many. The last could be the header.
-    rows = grid.iloc[comments : comments + TOP_ROWS]
-    top = Lines.of(rows)
+def _words(bare: pd.Series) -> np.ndarray:
+    cells = pa.array(bare.array).fill_null("")
+    parts = pc.list_value_length(pc.utf8_split_whitespace(cells))
+    return np.array(pc.if_else(pc.equal(cells, ""), 0, parts))
+
+
+def end_to_end(grid: pa.Table) -> pd.Series:
+    """All the cells, one column after the other."""
+    return pd.Series(
+        for_pandas(pa.concat_arrays([c for cells in grid.columns for c in cells.chunks]))
+    )
+
+
+def by_row(cells: pd.Series | np.ndarray, grid: pa.Table) -> np.ndarray:
+    return np.asarray(cells).reshape(grid.num_columns, len(grid)).T
+
+
+def rows_above_header(grid: pa.Table, places: np.ndarray) -> int:
+    for rows in (grid[:TOP_ROWS], grid):  # However many comments there are.
+        is_text = np.array(matched(rows.column(0), r"(?s)#([\s#].*)?").fill_null(False))
+        is_text |= np.all([np.array(cells.is_null()) for cells in rows.columns[1:]], axis=0)
+        if not is_text.all() or grid.num_columns == 1:
+            break
+    comments = max(int(np.argmin(is_text)) - 1, 0)  # The last could be the header.
+    top = Lines.of(grid[comments : comments + TOP_ROWS], places[comments : comments + TOP_ROWS])
     above = _remarks(top)
     return comments + above + _titles(top, above)
 
@@ -123,21 +142,23 @@ def _titles(top: Lines, start: int) -> int:
     return full if has_gaps and is_header and top.cells[below, used[-1]].mean() > 0.5 else 0
 
 
-def notes_among(body: pd.DataFrame, width: int) -> np.ndarray:
+def notes_among(body: pa.Table, places: np.ndarray, width: int) -> np.ndarray:
     """The mask of notes: a block under the last record, and comment lines anywhere."""
-    is_comment = np.array(body.iloc[:, 0].str.startswith("#"), dtype=bool)
+    first = pd.Series(for_pandas(body.column(0)))
     if width < 2:
-        is_note = matches(body.iloc[:, 0], NOTE)
-        starts = is_note & (np.diff(body.index, prepend=body.index[:1]) > 1)
+        after_gap = np.diff(places, prepend=places[:1]) > 1
+        is_note = matches(first, NOTE) if after_gap.any() else after_gap
+        starts = is_note & after_gap
         return np.logical_or.accumulate(starts) & (is_note.mean() < 0.5 if starts.any() else False)
+    is_comment = np.array(first.str.startswith("#"), dtype=bool)
     if is_comment.any():
-        marked = body[is_comment]
-        is_prose = marked.iloc[:, 0].str.startswith("# ") & marked.iloc[:, 1].str.startswith(" ")
-        is_comment &= bool((is_prose | marked.iloc[:, 1].isna()).all())
-    rows = np.flatnonzero(~is_comment)
-    last = rows[-LAST_CELLS // width :]
+        second = pd.Series(for_pandas(body.column(1)))[is_comment]
+        is_prose = first[is_comment].str.startswith("# ") & second.str.startswith(" ")
+        is_comment &= bool((is_prose | second.isna()).all())
+    last = np.flatnonzero(~is_comment)[-LAST_CELLS // width :]
     if len(last):
-        is_comment[last[_first_note(Lines.of(body.iloc[last]), width) :]] = True
+        rows = Lines.of(body[last[0] :].take(last - last[0]), places[last])
+        is_comment[last[_first_note(rows, width) :]] = True
     return is_comment
 
 
@@ -145,7 +166,7 @@ def _first_note(rows: Lines, width: int) -> int:
     """A row with only a first cell is a record too, unless that cell is unlike those above it."""
     is_short, is_note = rows.fields < width, matches(rows.first, NOTE)
     is_value = matches(rows.first, NUMBER_OR_DATE) & ~is_note
-    words = rows.first.str.count(r"\S+").to_numpy()
+    words = _words(rows.first)
     solid = (rows.filled > 1) & ~rows.is_prose
     if not solid.any():
         return len(solid)

@@ -33,15 +33,19 @@ def first_filled(cells: pd.Series) -> pd.Series:
 
 def matches(cells: pd.Series, pattern: str, if_missing: bool = False) -> np.ndarray:
     """Where the whole cell matches."""
-    return np.asarray(_matched(cells, pattern).fill_null(if_missing))
+    return np.asarray(matched(_in_arrow(cells), pattern).fill_null(if_missing))
 
 
 def all_match(cells: pd.Series, pattern: str) -> bool:
     """Whether there are filled cells, and each matches. The first ones settle most columns."""
     if len(cells) > SHORT_COLUMN and not all_match(first_filled(cells), pattern):
         return False
-    return bool(pc.all(_matched(cells, pattern)).as_py())
+    return bool(pc.all(matched(_in_arrow(cells), pattern)).as_py())
 
 
-def _matched(cells: pd.Series, pattern: str) -> pa.Array:
-    return pc.match_substring_regex(pa.array(cells.array, pa.large_string()), f"^(?:{pattern})$")
+def matched(cells: pa.Array, pattern: str) -> pa.Array:
+    return pc.match_substring_regex(cells, f"^(?:{pattern})$")
+
+
+def _in_arrow(cells: pd.Series) -> pa.Array:
+    return pa.array(cells.array, pa.large_string())

@@ -11,11 +11,15 @@ PATH = re.compile(rf"(?i)(?!\w+://).*\.({'|'.join(IMAGES + AUDIO)})")
 
 
 def media_columns(frame: pd.DataFrame) -> list[str]:
-    texts = frame.head(1000).select_dtypes("str")
-    firsts = {name: cells.dropna().head(20) for name, cells in texts.items()}
-    return [
-        name for name, cells in firsts.items() if len(cells) and all(map(PATH.fullmatch, cells))
-    ]
+    texts = [name for name, dtype in frame.dtypes.items() if isinstance(dtype, pd.StringDtype)]
+    return [name for name in texts if holds_media(frame[name])]
+
+
+def holds_media(cells: pd.Series) -> bool:
+    if len(cells) and isinstance(first := cells.array[0], str) and not PATH.fullmatch(first):
+        return False  # Most columns end here, which counts in a wide table.
+    firsts = cells.head(1000).dropna().head(20)
+    return len(firsts) > 0 and all(map(PATH.fullmatch, firsts))
 
 
 def media_files(frame: pd.DataFrame) -> list[str]:

@@ -18,7 +18,7 @@ import pyarrow.parquet as pq
 from sem_tools.errors import InputError
 from sem_tools.tables.changes import touched
 from sem_tools.tables.columns import differing
-from sem_tools.tables.delimited import NO_SEPARATOR, Delimited
+from sem_tools.tables.delimited import NO_SEPARATOR, Delimited, find_separator
 from sem_tools.tables.grid import find_table
 from sem_tools.tables.matching import all_match
 from sem_tools.tables.reading import parquet_fields
@@ -106,14 +106,14 @@ class Original:
 
 
 class _Grid(Original):
-    def __init__(self, table: Table, grid: pd.DataFrame) -> None:
+    def __init__(self, table: Table, grid: list[pa.Array]) -> None:
         super().__init__(table)
         self.grid, self.found = grid, find_table(grid, table.record.options.as_text)
         if self.found.cells.shape != table.frame.shape:
             raise InputError(f"{table.record.name} is read differently now; load it again.")
 
     def typed(self, name: str) -> pd.Series:
-        return self.grid[self.found.places[name]].iloc[self.found.records].reset_index(drop=True)
+        return pd.Series(self.grid[self.found.places[name]].take(self.found.records), dtype="str")
 
 
 class _Sheet(_Grid):
@@ -126,7 +126,7 @@ class _Sheet(_Grid):
 class _Text(_Grid):
     def __init__(self, table: Table, source: Source) -> None:
         text, self.encoding = source.text(table.record.options.encoding)
-        self.source, self.file = source, Delimited.split(text)
+        self.source, self.file = source, Delimited.split(text, find_separator(text))
         super().__init__(table, self.file.grid())
 
     def _delimited(self, frame: pd.DataFrame, path: Path) -> tuple[bytes, list[str]]:

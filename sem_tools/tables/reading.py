@@ -13,12 +13,13 @@ from python_calamine import CalamineError
 
 from sem_tools.errors import InputError
 from sem_tools.tables.cells import composed, type_columns, type_dates
-from sem_tools.tables.delimited import Delimited
+from sem_tools.tables.delimited import Delimited, find_separator
 from sem_tools.tables.frames import EXACT_IN_FLOAT, as_frame
 from sem_tools.tables.grid import find_table
 from sem_tools.tables.limits import check_size, unpack
-from sem_tools.tables.media import media_columns
+from sem_tools.tables.media import holds_media
 from sem_tools.tables.options import ReadOptions
+from sem_tools.tables.regular import regular_grid
 from sem_tools.tables.source import DELIMITED, EXCEL, JSON_LINES, PARQUET, Source, json_objects
 from sem_tools.tables.spelling import decimal_mark
 from sem_tools.tables.table import Reading, Table
@@ -103,11 +104,11 @@ def _untyped(source: Source, options: ReadOptions) -> tuple[Reading, str | None]
     notes = [] if encoding.startswith("utf") else notes
     if source.suffix in JSON_LINES:
         return Reading(_json_frame(json_objects(text)), notes), None
-    lines = Delimited.split(text)
-    grid, separator = lines.grid(), lines.separator.decode()
-    del text, lines  # They are as large as the file.
+    separator = find_separator(text)
+    grid = regular_grid(text, separator) or Delimited.split(text, separator).grid()
+    del text  # It can be a copy of the file.
     found = find_table(grid, options.as_text)
-    return Reading(found.cells, found.notes + notes), separator
+    return Reading(found.cells, found.notes + notes), separator.decode()
 
 
 def _type_like(
@@ -116,9 +117,11 @@ def _type_like(
     like: Table,
     typed: Callable[[Reading, ReadOptions], None],
 ) -> None:
-    cells, paths = reading.frame, media_columns(reading.frame)
+    cells = reading.frame
     texts = cells.select_dtypes("str").columns.intersection(like.frame.select_dtypes("str").columns)
-    columns = dict(cells.items()) | {n: composed(cells[n]) for n in texts if n not in paths}
+    columns = dict(cells.items()) | {
+        n: composed(cells[n]) for n in texts if not holds_media(cells[n])
+    }
     rest = cells.columns.difference(texts, sort=False)
     learned = options.model_copy(update={"decimal": options.decimal or decimal_mark(like)})
     # What does not read in the known spelling, and any further column, gets a reading of its own.

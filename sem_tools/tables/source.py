@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -48,6 +49,8 @@ class Source:
     def text(self, encoding: str | None) -> tuple[bytes, str]:
         """In UTF-8 with no byte order mark, and the name of the encoding that it was in."""
         named = encoding or BYTE_ORDERS.get(self.data[:2])
+        if not named and _is_utf8(self.data) and b"\0" not in self.data[:4000].partition(b"\n")[0]:
+            return self.data.removeprefix(codecs.BOM_UTF8), "utf-8"
         for choice in [named] if named else ["utf-8", "cp1252"]:
             try:
                 text, name = self.data.decode(choice), codecs.lookup(choice).name
@@ -75,8 +78,8 @@ class Source:
     def sheet_names(self) -> list[str]:
         return CalamineWorkbook.from_filelike(io.BytesIO(self.data)).sheet_names
 
-    def sheet(self, name: str | None) -> pd.DataFrame:
-        """Its cells as text."""
+    def sheet(self, name: str | None) -> list[pa.Array]:
+        """Its columns, as text."""
         check_workbook(self.name, self.data)
         sheets = pd.read_excel(
             self._with_long_numbers_as_text(),
@@ -94,7 +97,9 @@ class Source:
                 f"Set the option `sheet`: {self.name} has {listed(filled) or 'no data'}."
             )
         check_width(int(sheets[name].ne("").any().sum()))
-        return sheets[name].astype("str")
+        return [
+            pa.array(cells.astype("str"), pa.large_string()) for _, cells in sheets[name].items()
+        ]
 
     def _is_mostly_utf8(self) -> bool:
         text = self.data.decode(errors="replace")
@@ -109,6 +114,16 @@ class Source:
             for part in book.namelist():
                 new.writestr(part, LONG_NUMBER_CELL.sub(rb'\1 t="str"\2', book.read(part)))
         return copy
+
+
+def _is_utf8(data: bytes) -> bool:
+    """Without the copy that decoding makes."""
+    buffers = [None, pa.py_buffer(np.array([0, len(data)], np.int64)), pa.py_buffer(data)]
+    try:
+        pa.Array.from_buffers(pa.large_string(), 1, buffers).validate(full=True)
+    except pa.ArrowInvalid:
+        return False
+    return True
 
 
 def json_objects(text: bytes, **parsers: Any) -> pd.DataFrame:

@@ -4,15 +4,23 @@ import hashlib
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
+from pandas.api.types import is_extension_array_dtype
+from pandas.core.util.hashing import combine_hash_arrays
 from pydantic import BaseModel
 
 from sem_tools.digests import digest
 from sem_tools.notebook import card
 from sem_tools.tables.options import ReadOptions
+from sem_tools.tables.text_column import TEXT, map_columns
 
 if TYPE_CHECKING:
     from sem_tools.tables.source import Source
+
+HASHED_AT_ONCE = 2**14
+SAMPLE_CELLS = 500
 
 
 @dataclass
@@ -81,5 +89,28 @@ class Table:
 
 
 def table_id(frame: pd.DataFrame) -> str:
-    cells = hashlib.sha256(pd.util.hash_pandas_object(frame, index=False).to_numpy().tobytes())
+    """Stored studies depend on it. The rows' hashes are those of pandas' `hash_pandas_object`."""
+    hashes = map_columns(_cell_hashes, (column for _, column in frame.items()), len(frame))
+    cells = hashlib.sha256(combine_hash_arrays(hashes, frame.shape[1]))
     return "t" + digest(list(frame), list(map(str, frame.dtypes)), cells.hexdigest(), length=10)
+
+
+def _cell_hashes(column: pd.Series) -> np.ndarray:
+    """pandas looks for the distinct texts first, which is a waste where most are."""
+    if column.dtype != TEXT or not _is_varied(cells := pa.array(column.array)):
+        return pd.util.hash_array(
+            column.array if is_extension_array_dtype(column) else column.values
+        )
+    hashes = np.empty(len(cells), np.uint64)
+    for start in range(0, len(cells), HASHED_AT_ONCE):
+        texts = cells[start : start + HASHED_AT_ONCE].cast(pa.large_binary()).fill_null(b"")
+        hashes[start : start + HASHED_AT_ONCE] = pd.util.hash_array(
+            np.array(texts), categorize=False
+        )
+    hashes[np.array(cells.is_null())] = np.iinfo(np.uint64).max
+    return hashes
+
+
+def _is_varied(texts: pa.Array) -> bool:
+    first = texts[:SAMPLE_CELLS]
+    return len(first.unique()) > 0.9 * len(first)
