@@ -8,7 +8,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import TypeVar
 
-from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
 
 T = TypeVar("T")
@@ -35,6 +34,8 @@ def using_cores(count: int) -> Iterator[None]:
 
 @functools.cache
 def _machine_cores() -> int:
+    from joblib import cpu_count  # Here, since every command loads this module.
+
     return cpu_count()
 
 

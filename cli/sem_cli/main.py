@@ -1,6 +1,8 @@
 """Parses the command line, and turns errors into one plain message."""
 
 import argparse
+import atexit
+import gc
 import io
 import os
 import sys
@@ -17,6 +19,7 @@ from sem_tools.errors import SemToolsError
 from sem_tools.plugins import load_plugin
 
 INTERRUPTED = 130
+OBJECTS_BETWEEN_COLLECTIONS = 100_000
 MODULES = (
     *("log", "studies", "profile", "predict", "improve", "serve", "machine", "eureka"),
     *("operators", "surges", "train", "tool_commands"),
@@ -25,6 +28,8 @@ MODULES = (
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if arguments is None:  # The process is ours.
+        _collect_seldom()
     _write_any_character()
     options = None
     try:
@@ -43,6 +48,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print("sem-tools: interrupted. Finished trials are kept.", file=sys.stderr)
         return INTERRUPTED
     return 0
+
+
+def _collect_seldom() -> None:
+    """Imports make many objects and no garbage; looking among them slows the start and the exit."""
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
 
 
 def _write_any_character() -> None:

@@ -1,7 +1,6 @@
 """`sem-tools serve`: the MCP server."""
 
 import argparse
-import gc
 import os
 from pathlib import Path
 from typing import Any
@@ -31,13 +30,9 @@ def run(options: argparse.Namespace) -> None:
             os.chdir(Path(options.folder).expanduser())
         except OSError as error:
             raise InputError(f"--folder {options.folder}: {error.strerror}.") from error
-    # Imports make many objects and no garbage; collecting among them slows the start.
-    gc.disable()
     from sem_mcp import serve_stdio
     from sem_mcp.http import TOKEN_VARIABLE, serve_http
 
-    gc.freeze()
-    gc.enable()
     workspace = workspace_for(options, allowed_folders=[".", *options.allow])
     if options.http is None:
         serve_stdio(workspace)
