@@ -44,8 +44,8 @@ LABELS = {
     "worst_slices": "Where the model does worst",
 }
 IN_SUMMARY = ("verdict", "metric", "baseline", "result", "interval")
-FOR_AGENTS = ("next", "ran_in", "train_gap")
-VERBATIM = ("brief", "lines")
+FOR_AGENTS = ("next", "ran_in", "train_gap", "seconds", "fold_seconds")
+VERBATIM = ("brief", "lines", "printed")
 UNLABELLED = ("notes", "notice", "remarks")
 LAST = ("next_start", "study", "table", "files")
 QUOTED = r'"(?:[^"\\]|\\.)*"'
@@ -56,7 +56,7 @@ CALL = r"(?P<call>\b[Cc]all) (?P<tool>load_table|define_problem|(?P<of_study>sub
 def sentences(reply: Mapping[str, Any], reworded: Callable[[str], str]) -> Iterator[str]:
     left_out = (*FOR_AGENTS, *(IN_SUMMARY if "summary" in reply else ()))
     fields = {name: value for name, value in reply.items() if name not in left_out}
-    fields |= fields.pop("measures", {})
+    fields = fields.pop("measures", {}) | fields
     if "status" in fields:
         fields["status"] = STATUSES.get(fields["status"], fields["status"])
     nested = [name for name, value in fields.items() if _are_records(value)]
@@ -67,7 +67,12 @@ def sentences(reply: Mapping[str, Any], reworded: Callable[[str], str]) -> Itera
         if names <= fields.keys():
             yield reworded(sentence.format(**{name: _joined(fields.pop(name)) for name in names}))
     for name in sorted(fields, key=lambda name: name in LAST):
-        for line in _field(name, fields[name]):
+        value = fields[name]
+        if isinstance(value, dict) and any(isinstance(v, list | dict) for v in value.values()):
+            yield f"{_label(name)}:"
+            yield from (f"  {line}" for line in sentences(value, reworded))
+            continue
+        for line in _field(name, value):
             yield line if name in VERBATIM else reworded(line)
 
 
@@ -81,17 +86,21 @@ def _are_records(value: object) -> bool:
 
 def _field(name: str, value: Any) -> list[str]:
     items = value if isinstance(value, list) else [value]
-    if name == "files":
+    if name in ("files", "images"):
         return [f"Wrote {path}" for path in items]
     if name in (*VERBATIM, *UNLABELLED):
         told = (str(item) for item in items if item != DATA_NOTICE)
-        return _aligned([text.removeprefix(f"{DATA_NOTICE} ") for text in told])
+        return _aligned([re.sub(f"{DATA_NOTICE} | {DATA_NOTICE}", "", text) for text in told])
     if isinstance(value, dict):
         items = [f"{key}: {_shown(item)}" for key, item in value.items()]
-    label, shown = LABELS.get(name, name.replace("_", " ").capitalize()), list(map(_shown, items))
+    label, shown = _label(name), list(map(_shown, items))
     if not isinstance(value, list | dict) or not any(" " in text for text in shown):
         return [f"{label}: {', '.join(shown)}"]
     return [f"{label}:", *(f"  {line}" for line in _aligned(shown))]
+
+
+def _label(name: str) -> str:
+    return LABELS.get(name, name.replace("_", " ").capitalize())
 
 
 def _shown(value: object) -> str:

@@ -162,6 +162,11 @@ def test_a_message_names_the_option_to_type(run, tmp_path):
 def test_a_field_that_has_no_sentence_is_still_shown():
     reply = {"tried": [{"best_window": "3d", "lift": 0.123456}], "kept": ["a", "b"], "next": "x"}
     assert list(sentences(reply, str)) == ["Best window: 3d", "Lift: 0.12346", "Kept: a, b"]
+    assert list(sentences({"team": {"size": 2, "names": ["a", "b"]}}, str)) == [
+        "Team:",
+        "  Size: 2",
+        "  Names: a, b",
+    ]
 
 
 def test_a_terminal_gets_a_bar_that_keeps_news_and_ends_before_the_result(monkeypatch):
