@@ -1,6 +1,7 @@
 """A query as a program. It runs where any program does, under the same checks."""
 
 import re
+from collections.abc import Collection
 
 from sem_tools.errors import ProgramError
 from sem_tools.programs.program import BLOCKS, Program
@@ -18,9 +19,7 @@ def as_python(program: Program) -> Program:
     if not IS_QUERY.match(program.source):
         return program
     names = _selected(sql := program.source.strip().rstrip(";"))
-    reasons = {
-        n.strip().lower(): why for n, why in re.findall(r"(?m)^\s*--([^:\n]+):\s*(.*\S)", sql)
-    }
+    reasons = _reasons(sql)
     if bare := [name for name in names if name.lower() not in reasons]:
         raise ProgramError(
             f"Give each feature a reason, in a line such as `-- {bare[0]}: Why it helps.`"
@@ -49,6 +48,33 @@ def query_of(program: Program) -> str | None:
         )
     except ProgramError:
         return None
+
+
+def query_keeping(sql: str, kept: Collection[str], prune: bool) -> Program:
+    """The program of a query that selects only these of its features."""
+    import sqlglot
+    from sqlglot import exp
+
+    tree, reasons = sqlglot.parse_one(sql, "duckdb"), _reasons(sql)
+    names = [name for name in _selected(sql) if name in kept]
+    gone = {name.lower() for name in _selected(sql) if name not in kept}
+    # A column can be read by its name or its place, and DISTINCT reads them all.
+    is_read = any(not c.table and c.name.lower() in gone for c in tree.find_all(exp.Column))
+    group = tree.args.get("group")
+    by_place = group and any(key.is_int and key.name != "1" for key in group.expressions)
+    is_plain = isinstance(tree, exp.Select) and not any(map(tree.args.get, ("distinct", "order")))
+    if prune and is_plain and not (is_read or by_place):
+        tree.set("expressions", [e for e in tree.selects if e.alias_or_name.lower() not in gone])
+    else:
+        columns = (exp.column(name, quoted=not name.isidentifier()) for name in ["row_id", *names])
+        tree = exp.select(*columns).from_(tree.subquery("features"))  # type: ignore[attr-defined]
+    head = "".join(f"-- {name}: {reasons[name.lower()]}\n" for name in names)
+    return as_python(Program(source=head + tree.sql("duckdb", pretty=True, comments=False)))
+
+
+def _reasons(sql: str) -> dict[str, str]:
+    lines = re.findall(r"(?m)^\s*--([^:\n]+):\s*(.*\S)", sql)
+    return {name.strip().lower(): reason for name, reason in lines}
 
 
 def _selected(sql: str) -> list[str]:
