@@ -7,7 +7,7 @@ import skrub
 from sklearn.base import clone, is_classifier, is_regressor
 
 from sem_tools.errors import InputError
-from sem_tools.estimators.authored import Authored
+from sem_tools.estimators.authored import GRAPH_MARK, Authored
 from sem_tools.estimators.estimators import OperatorResampler, TunedModel
 from sem_tools.workspace import Workspace
 
@@ -43,9 +43,9 @@ def apply(
 
 
 def with_context(pipeline: Any) -> Any:
-    """A copy of the finished pipeline whose steps' briefs name its task, model and descriptions."""
+    """A copy of the finished pipeline whose steps' briefs name its task, model, descriptions and graph."""
     pipeline = pipeline.skb.clone(drop_values=False)
-    context = describe(pipeline)
+    context = describe(pipeline) + graph_of(pipeline)
     for step in steps_of(pipeline):
         step.context = f"{step.context} {context}".strip()
     return pipeline
@@ -58,6 +58,13 @@ def describe(pipeline: Any) -> str:
         task = "classification" if is_classifier(model) else "regression"
         facts.insert(0, f"The pipeline ends in {task} by {' '.join(repr(model).split())[:300]}.")
     return " ".join(facts)
+
+
+def graph_of(pipeline: Any) -> str:
+    """Its operators and its nodes, in the order in which they run."""
+    operators = ", ".join(step.operator.tool for step in steps_of(pipeline))
+    nodes = "; ".join(pipeline.skb.describe_steps().splitlines())
+    return f"{GRAPH_MARK}Its operators are {operators}. Its nodes are: {nodes}."
 
 
 def final_model(pipeline: Any) -> Any:

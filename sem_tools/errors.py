@@ -1,8 +1,8 @@
 """Errors whose message is written for the user, who can act on it."""
 
 import re
-from collections.abc import Mapping
-from typing import Any, TypeVar
+from collections.abc import Mapping, Sequence
+from typing import Any, Self, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
@@ -32,6 +32,13 @@ class ProgramError(SemToolsError):
     `without_values` is the whole message for schema-only mode.
     """
 
+    step: str | None = None
+    """The step that failed."""
+    lines: Sequence[int] = ()
+    """The lines of its program that were running."""
+    features: Sequence[str] = ()
+    """The features that are at fault, if that is known."""
+
     def __init__(self, message: str, without_data: str = "", without_values: str = "") -> None:
         super().__init__(message)
         self.without_data = without_data or "it broke its contract"
@@ -41,6 +48,10 @@ class ProgramError(SemToolsError):
             if without_data
             else re.sub(r'(?s)".*"', WITHHELD, message)
         )
+
+    def at(self, *, lines: Sequence[int] = (), features: Sequence[str] = ()) -> Self:
+        self.lines, self.features = lines, features
+        return self
 
 
 class AuthorError(SemToolsError):

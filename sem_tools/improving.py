@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from sem_tools.authors.builtin import LINKED_FEATURES, own_table_job
 from sem_tools.errors import InputError, NothingFound, ProgramError, parse_arguments
 from sem_tools.evaluation.folds import FoldStep, NewColumns
 from sem_tools.export.result import Result
 from sem_tools.features.families import SMALL_TABLE_ROWS
-from sem_tools.operators import AggFeatures, GenFeatures, Operator
+from sem_tools.operators import AggFeatures, Operator
 from sem_tools.problem import Problem, Question, Task
 from sem_tools.progress import Progress
 from sem_tools.study.study import Study
@@ -24,7 +25,6 @@ from sem_tools.workspace import Workspace
 
 OUTER_FOLDS_SECONDS, FULL_MODEL_SECONDS = 40, 12
 OUTER_FOLDS_ROWS, OUTER_FOLDS_CELLS = 1200, 20_000
-LARGE_TABLE_FEATURES, LINKED_FEATURES = 16, 40
 SEARCH_SHARE = 0.45
 CELLS_PER_SECOND, TEXT_CELLS, LEAST_WIDTH, LEAST_ROWS = 12_000, 20, 10, 512
 
@@ -161,8 +161,7 @@ def improve_study(
     started: float | None = None,
 ) -> Result:
     started, searching = started or monotonic(), progress
-    is_small = len(study.training_rows) < SMALL_TABLE_ROWS
-    operator = GenFeatures() if is_small else GenFeatures(k=LARGE_TABLE_FEATURES)
+    operator = own_table_job(study)
     if time_budget:
         study = _affordable(workspace, study, time_budget, started, progress)
         left = started + time_budget - monotonic()

@@ -95,6 +95,9 @@ class PipelineStudy(Study):
     def effects(self, steps: Sequence[Step]) -> tuple[dict[str, float], list[str]]:
         return {}, []
 
+    def context(self) -> str:
+        return super().context() + dataops.graph_of(self.pipeline)
+
     def model_description(self) -> str:
         return "the pipeline's own"
 

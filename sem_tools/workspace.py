@@ -262,7 +262,7 @@ class Workspace:
                 sides = {name: self.table(side.table)}
                 side = with_history_declared(problem, study.data.table, sides).side_tables[name]
             study.data = self._bind_study(study.id, {name: side.model_dump()})
-            for stale in ("evaluator", "screener"):
+            for stale in ("evaluator", "quick_evaluator", "screener", "feature_pool"):
                 vars(study).pop(stale, None)
             attached = study.records.recall(ATTACHED) or {}
             study.records.remember(ATTACHED, {**attached, name: side.model_dump()})

@@ -87,7 +87,7 @@ class Jobs:
         self._running.pop(id, None)
 
     def _work(self, job: Job) -> None:
-        call = Call(self._workspace, Progress(job.messages.append, job.cancel))
+        call = Call(self._workspace, Progress(job.messages.append, job.cancel), is_served=True)
         try:
             reply = self._tools[job.tool].run(call, job.arguments)
             uris = self._link(job.arguments, reply)

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict
 
 from sem_mcp.resources import described
 from sem_tools.tools import Tool, compact_schema
-from sem_tools.tools.replies import as_text
+from sem_tools.tools.replies import as_text, images_of
 
 
 class Running(BaseModel):
@@ -63,8 +63,11 @@ def tool_result(
 ) -> types.CallToolResult:
     """Links are in the reply too, as some clients show a model the structured content alone."""
     links = [types.ResourceLink(**described(uri)) for uri in (reply or {}).get("resources", [])]
+    images = [
+        types.ImageContent(data=data, mime_type="image/png") for data in images_of(reply or {})
+    ]
     return types.CallToolResult(
-        content=[types.TextContent(type="text", text=error or as_text(reply)), *links],
+        content=[types.TextContent(type="text", text=error or as_text(reply)), *images, *links],
         structured_content=reply,
         is_error=error is not None,
     )

@@ -1,9 +1,19 @@
 """The built-in author. It reads the rows and no text, and each operator says what it writes."""
 
-from sem_tools.errors import AuthorError
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from sem_tools.errors import AuthorError, NothingFound
+from sem_tools.features.families import SMALL_TABLE_ROWS
+from sem_tools.operators import AggFeatures, GenFeatures, Operator, Step
 from sem_tools.programs.program import Program
+from sem_tools.progress import Progress
 from sem_tools.trials.brief import Brief
+from sem_tools.trials.state import StudyState
 from sem_tools.trials.trial import BUILT_IN
+
+SMALL_TABLE_FEATURES, LARGE_TABLE_FEATURES, LINKED_FEATURES = 10, 16, 40
 
 
 class BuiltinAuthor:
@@ -21,3 +31,33 @@ class BuiltinAuthor:
                 f"The built-in author cannot serve this {operator.tool}; write a program."
             )
         return program
+
+
+def own_table_job(study: StudyState, most: int = LINKED_FEATURES) -> GenFeatures:
+    is_small = len(study.training_rows) < SMALL_TABLE_ROWS
+    return GenFeatures(k=min(most, SMALL_TABLE_FEATURES if is_small else LARGE_TABLE_FEATURES))
+
+
+def builtin_steps(
+    study: StudyState, before: list[Step], avoid: Sequence[str], most: int, progress: Progress
+) -> list[Step]:
+    """The features that `improve` would add after these steps, with nothing recorded."""
+    problem, found = study.data.problem, list[Step]()
+    is_linked = problem.links or any(side.on for side in problem.side_tables.values())
+    jobs: list[Operator] = [own_table_job(study, most)]
+    if is_linked and not any(step.operator.offers_features for step in before):
+        jobs.insert(0, AggFeatures(k=min(most, LINKED_FEATURES)))
+    for job in jobs:
+        steps = [*before, *found]
+        if not (search := study.search(progress, steps)):
+            break
+        search = replace(search, avoided=[*search.avoided, *avoid])
+        with suppress(NothingFound):
+            program = job.default_program(study.inputs(steps), search)
+            assert isinstance(program, Program)
+            step = Step(name=f"builtin_{len(steps) + 1}", operator=job, program=program)
+            if job is jobs[-1] or not search.harmed([*steps, step]):
+                found.append(step)
+                if len(program.literal("FEATURES")) + own_table_job(study, most).k > most:
+                    break
+    return found

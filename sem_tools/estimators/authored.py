@@ -31,6 +31,7 @@ from sem_tools.tables.table import table_id
 from sem_tools.workspace import Workspace
 
 Tables = Mapping[str, Any] | None
+GRAPH_MARK = "\nThe pipeline's graph, in order. "
 STORED_SETUP = (
     *("inputs", "hidden", "side_tables", "date_formats"),
     *("classes", "group", "time", "seed"),
@@ -257,7 +258,7 @@ class _Request:
             labels,
             sides,
             author,
-            step.context,
+            step.context.partition(GRAPH_MARK)[0],  # A program outlasts edits to its pipeline.
             repr(step.estimator),
         )
         # A program written with cell values in view may hold them, so the modes share none.

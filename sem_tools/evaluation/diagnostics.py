@@ -11,7 +11,7 @@ from sem_tools.parallel import parallel_map
 from sem_tools.tables.profile import quoted
 
 SAMPLED_ROWS = 3000
-MAX_EXPLAINED_FEATURES = 40
+MAX_EXPLAINED_FEATURES, FEATURES_AT_ONCE = 120, 40
 MAX_SLICED_COLUMNS = 100
 
 
@@ -38,10 +38,15 @@ def diagnose(evaluator: Evaluator, results: Sequence[FoldResult]) -> Diagnostics
     )
 
 
-def importances(evaluator: Evaluator, result: FoldResult, fold: int) -> dict[str, float]:
+def importances(
+    evaluator: Evaluator, result: FoldResult, fold: int, names: Sequence[str] | None = None
+) -> dict[str, float]:
     """For each feature, the score lost on one fold when it is shuffled."""
-    names = [name for name in result.part.reasons if name in result.encoded]
-    if not (names := names[:MAX_EXPLAINED_FEATURES]):
+    names = [name for name in names or result.part.reasons if name in result.encoded]
+    if len(names) > FEATURES_AT_ONCE:
+        parts = names[:FEATURES_AT_ONCE], names[FEATURES_AT_ONCE:MAX_EXPLAINED_FEATURES]
+        return {n: v for p in parts for n, v in importances(evaluator, result, fold, p).items()}
+    if not names:
         return {}
     generator, valid_rows = np.random.default_rng(fold), evaluator.folds[fold].valid
     some = generator.permutation(len(valid_rows))[:SAMPLED_ROWS]
@@ -78,7 +83,8 @@ def residuals(evaluator: Evaluator, results: Sequence[FoldResult]) -> tuple[np.n
 
 def _worst_slices(evaluator: Evaluator, results: Sequence[FoldResult]) -> list[str]:
     rows, errors = residuals(evaluator, results)
-    rows, losses = rows[:10_000], (errors[:10_000] ** 2).sum(axis=1)
+    rows, errors = rows[:10_000], errors[:10_000]
+    losses = (errors**2).sum(axis=1)
     spread = evaluator.data.goal.target.values[rows].var()
     worst = []
     for name, column in evaluator.data.X.iloc[rows, :MAX_SLICED_COLUMNS].items():
@@ -97,5 +103,16 @@ def _worst_slices(evaluator: Evaluator, results: Sequence[FoldResult]) -> list[s
             excess = np.where(fit, sums / sizes.clip(1) / losses.mean(), 0)
             level = int(excess.argmax())
             text = f"{quoted(name)} {labels[level]}: {excess[level]:.1f}x the mean squared error"
-            worst.append((excess[level], f"{text} on {sizes[level] / len(rows):.0%} of rows"))
+            text += f" on {sizes[level] / len(rows):.0%} of rows, "
+            worst.append((excess[level], text + _direction(evaluator, errors[codes == level])))
     return [text for excess, text in sorted(worst, reverse=True)[:3] if excess > 1.2]
+
+
+def _direction(evaluator: Evaluator, errors: np.ndarray) -> str:
+    """Which way a slice's predictions miss, if that is beyond chance."""
+    worst = int(np.abs(errors.mean(axis=0)).argmax())
+    if abs(mean := errors[:, worst].mean()) <= 2 * errors[:, worst].std() / len(errors) ** 0.5:
+        return "in no one direction"
+    target = evaluator.data.goal.target
+    what = quoted(target.labels[worst]) if errors.shape[1] > 1 else "the target"  # type: ignore[index]
+    return f"where {what} is predicted {abs(mean):.3g} too {'low' if mean > 0 else 'high'}"

@@ -67,6 +67,14 @@ class Evaluator:
         runner = self.transformer.runner
         return Evaluator(self.data, self.data.focused(folds), runner, blocks, model or self._model)
 
+    def with_model(self, model: DownstreamModel) -> "Evaluator":
+        """On the same folds, and sharing what programs have computed on them."""
+        if model is self.model:
+            return self
+        twin = self.on(self.folds, self._blocks, model)
+        twin.transformer = self.transformer
+        return twin
+
     def baseline(self, fold: int) -> FoldResult:
         try:
             return self._baseline.get(

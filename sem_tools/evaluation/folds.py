@@ -164,9 +164,9 @@ class FoldTransformer:
         if taken := [name for name in fitted.features if name in self.dataset.setup.ignored]:
             raise ProgramError(
                 f"{listed(taken)} names the target or an excluded column; rename it."
-            )
+            ).at(features=taken)
         if bare := [name for name, reason in fitted.features.items() if not reason.strip()]:
-            raise ProgramError(f"Give {listed(bare)} a reason in FEATURES.")
+            raise ProgramError(f"Give {listed(bare)} a reason in FEATURES.").at(features=bare)
 
 
 class _Prepared:

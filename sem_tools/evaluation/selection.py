@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+import pandas as pd
+
 from sem_tools.evaluation.evaluator import Evaluator
 from sem_tools.evaluation.folds import FoldData
 from sem_tools.evaluation.intervals import Score
@@ -13,6 +15,17 @@ SIZES = (1, 2, 4, 7, 10, 15, 25, 40)
 REFIT_CELLS = 3_000_000
 """Leaving out one feature at a time stops after models were fitted on this many cells."""
 LEAST_FIT_CELLS = 120_000
+ALIKE = 0.98
+
+
+def distinct(df: pd.DataFrame) -> list[str]:
+    """The columns that are not another form of an earlier one."""
+    alike = df.select_dtypes("number").rank().corr().abs() > ALIKE
+    kept: list[str] = []
+    for name in df:
+        if name not in alike or not alike[name].reindex(kept).eq(True).any():
+            kept.append(name)
+    return kept
 
 
 class Selector:

@@ -12,7 +12,7 @@ from sklearn.preprocessing import TargetEncoder
 from sem_tools.digests import digest
 from sem_tools.evaluation.folds import FoldData
 from sem_tools.evaluation.intervals import Gain, Score
-from sem_tools.evaluation.selection import Selector
+from sem_tools.evaluation.selection import Selector, distinct
 from sem_tools.features.boosting import added_information
 from sem_tools.features.families import SMALL_TABLE_ROWS, Errors
 from sem_tools.features.texts import meaning_score
@@ -27,7 +27,6 @@ CONFIRM_ALPHA, SMALL_TABLE_ALPHA = 0.2, 0.05
 FIRST_ALPHA = 0.35
 LARGE_TABLE_FOLDS = 2
 LEAST_SHARE = 0.005
-ALIKE = 0.98
 
 
 class Proposal(BaseModel):
@@ -163,9 +162,7 @@ def _as_numbers(
 
 def _distinct(ranked: Sequence[Template], df: pd.DataFrame) -> list[str]:
     """Without those that are another form of an earlier one."""
-    alike = df[list(map(_name, ranked))].select_dtypes("number").rank().corr().abs() > ALIKE
-    kept: dict[str, str] = {}
-    for item in ranked:
-        if _name(item) not in alike or not alike[_name(item)].reindex(kept.values()).eq(True).any():
-            kept.setdefault(item.feature().name, _name(item))
+    items, kept = {_name(item): item for item in ranked}, dict[str, str]()
+    for name in distinct(df[list(items)]):
+        kept.setdefault(items[name].feature().name, name)
     return list(kept.values())

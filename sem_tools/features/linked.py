@@ -13,11 +13,11 @@ from sem_tools.evaluation.evaluator import Evaluator
 from sem_tools.features.choosing import choose_together
 from sem_tools.features.families import SCORED_CLASSES, class_labels
 from sem_tools.features.paths import Links
+from sem_tools.features.search import FeatureSearch
 from sem_tools.features.summaries import summaries
 from sem_tools.features.values import Values
 from sem_tools.programs.history_templates import LabelHistory, Path, Summary
 from sem_tools.programs.templates import Template
-from sem_tools.progress import Progress
 from sem_tools.tables.parts import parts_in_time
 
 MAX_CELLS = 60_000_000
@@ -55,9 +55,10 @@ class Candidates:
 
 
 def propose_summaries(
-    evaluator: Evaluator, table: str | None, on: Mapping[str, str], most: int, progress: Progress
+    search: FeatureSearch, table: str | None, on: Mapping[str, str], most: int
 ) -> list[Template]:
     """For one table, or for all that are linked. With no target, the plainest."""
+    evaluator, progress = search.evaluator, search.progress
     data, rows = evaluator.data, np.union1d(*evaluator.folds[-1])
     if data.splitter.times is not None:
         rows = rows[np.argsort(data.splitter.times[rows], kind="stable")]
@@ -65,6 +66,10 @@ def propose_summaries(
         rows = rows[np.argsort(data.splitter.parts(rows, 4, seed=0), kind="stable")]
     rows = rows[:: -(-len(rows) // MAX_ROWS)]
     df = data.X.iloc[rows].reset_index(drop=True)
+    if made := [name for name in on if name not in df]:  # Keys that earlier steps derive.
+        part = evaluator.transformer.after(search.before, len(evaluator.folds) - 1)
+        places = pd.Index(np.concatenate(evaluator.folds[-1])).get_indexer(rows)
+        df[made] = part.rows()[made].iloc[places].reset_index(drop=True)
     candidates = Candidates(data, df, evaluator.transformer.runner.disclosure.shows_values)
     links = candidates.links
     paths = (

@@ -1,4 +1,4 @@
-"""The built-in author's search for features, and the scores that it gives other authors to beat."""
+"""The built-in author's search for features."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -25,7 +25,8 @@ HARM_ALPHA = 0.2
 @dataclass(frozen=True)
 class FeatureSearch:
     evaluator: Evaluator
-    leaky_columns: Sequence[str]
+    avoided: Sequence[str]
+    """Columns that no feature is built on."""
     shifts: Sequence[Shift]
     progress: Progress
     before: Sequence[FoldStep] = ()
@@ -51,7 +52,7 @@ class FeatureSearch:
         stored = self.once(f"built-in features {asked}", compute)
         return stored and Proposal(**stored)
 
-    def harmed(self, steps: Sequence[FoldStep]) -> list[Shift]:
+    def harmed(self, steps: Sequence[FoldStep], alpha: float = HARM_ALPHA) -> list[Shift]:
         """The shifts under which these steps do harm."""
         fold, splitter = self.evaluator.folds[-1], self.evaluator.data.splitter
         if splitter.is_random and splitter.groups is None:
@@ -59,7 +60,7 @@ class FeatureSearch:
         evaluator, found = self.evaluator.on([fold]), []
         for shift in self._guarded():
             scores = shifted_scores(evaluator, shift, self.shifts, [steps])
-            if scores and scores[0].gain_over(scores[1], HARM_ALPHA).high < 0:
+            if scores and scores[0].gain_over(scores[1], alpha).high < 0:
                 found.append(shift)
         return found
 
@@ -71,7 +72,7 @@ class FeatureSearch:
         neutral for such rows, and failing that the best without that column.
         """
         ids = filter(is_named_like_id, self.evaluator.data.problem.together)
-        avoid, unsteady = {*self.leaky_columns, *ids}, set[str]()
+        avoid, unsteady = {*self.avoided, *ids}, set[str]()
         confirmer = Confirmer(self.errors, self.progress, prunes=not self.is_repeat)
         while found := confirmer.confirmed(Families(self.errors, most, avoid, unsteady).pool, most):
             if not (shifts := self.harmed([*self.before, NewColumns(found.program)])):

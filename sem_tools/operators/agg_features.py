@@ -83,7 +83,7 @@ def transform(df, state, tables):  # an optional fit(df, y, tables) returns the 
     def default_program(self, inputs: Inputs, search: "FeatureSearch") -> Program | None:
         from sem_tools.features.linked import propose_summaries
 
-        found = propose_summaries(search.evaluator, self.table, self.on, self.k, search.progress)
+        found = propose_summaries(search, self.table, self.on, self.k)
         if not found:
             raise NothingFound(
                 f"Nothing in {repr(self.table) if self.table else 'the side tables'} bears on the target."

@@ -8,12 +8,12 @@ import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field
 
 from sem_tools.errors import InputError, ProgramError
+from sem_tools.programs.constants import check_constants
 from sem_tools.programs.program import Program
 from sem_tools.tables.columns import find_column, listed
 
 if TYPE_CHECKING:  # These load scikit-learn, which takes longer than a server has to start.
     from sem_tools.evaluation.folds import FoldData, FoldStep, FoldTransformer
-    from sem_tools.evaluation.intervals import Gain
     from sem_tools.features.search import FeatureSearch
     from sem_tools.operators.direct import DirectMode
 
@@ -99,6 +99,11 @@ class Operator(BaseModel):
         return True
 
     @property
+    def offers_features(self) -> bool:
+        """Whether each of its columns stands or falls alone, by what it adds to the model."""
+        return self.returns == "columns" and not self.required
+
+    @property
     def focus(self) -> dict[str, str]:
         """The values of the rows that it is to be scored on, if not on all."""
         return {}
@@ -130,6 +135,7 @@ class Operator(BaseModel):
         """The runnable programs that an author's source stands for: one, unless there is a search."""
         own = Program(source=program.source.partition(COMPLETION_MARK)[0])
         own.check_form()
+        check_constants(own)
         if not self.defines and own.literals() is None:
             raise ProgramError("Write only assignments of literals, as the brief's example does.")
         programs = [
@@ -177,10 +183,6 @@ class Operator(BaseModel):
         """What the built-in author writes, if data alone can serve this operator."""
         return None
 
-    def to_beat(self, search: "FeatureSearch") -> "tuple[str, Gain | None] | None":
-        """For the brief, a sentence on what the built-in author achieves, and its gain."""
-        return None
-
     def answer_directly(self, mode: "DirectMode") -> pd.DataFrame:
         """The whole table after this operator, from a chat model's answers row by row."""
         raise InputError(f"{self.tool} has no direct mode; write a program.")
@@ -201,7 +203,9 @@ class Operator(BaseModel):
 def check_added(df: pd.DataFrame, columns: pd.DataFrame, drop: Sequence[str], most: int) -> None:
     """The contract of operators that add columns, and may drop old ones."""
     if taken := [name for name in columns if name in df]:
-        raise ProgramError(f"{listed(taken)} already exist; give new features new names.")
+        raise ProgramError(f"{listed(taken)} already exist; give new features new names.").at(
+            features=taken
+        )
     if columns.shape[1] > most:
         raise ProgramError(
             f"FEATURES lists {columns.shape[1]} features; at most {most} are wanted."

@@ -7,10 +7,8 @@ from pydantic import Field
 from sem_tools.errors import NothingFound
 from sem_tools.operators.base import Inputs, Operator, check_added
 from sem_tools.programs.program import Program
-from sem_tools.tables.profile import quoted, within
 
 if TYPE_CHECKING:
-    from sem_tools.evaluation.intervals import Gain
     from sem_tools.features.search import FeatureSearch
 
 
@@ -50,13 +48,3 @@ def transform(df, state):
         if (found := search.features(self.k)) is None:
             raise NothingFound("The built-in author found no feature that holds up.")
         return found.program
-
-    def to_beat(self, search: "FeatureSearch") -> "tuple[str, Gain | None]":
-        if (found := search.features(GenFeatures().k)) is None:
-            return "The built-in author found no feature that holds up.", None
-        features = found.program.literal("FEATURES")
-        told = within((quoted(f"{name}: {reason}", 200) for name, reason in features.items()), 700)
-        return (
-            f"To beat: the built-in author gains {found.gain} with {'; '.join(told)}. To build on "
-            'that, call this operator with author "builtin" and no instruction.'
-        ), found.gain

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainSerializer
 
-from sem_tools.errors import SemToolsError
+from sem_tools.errors import ProgramError, SemToolsError
 from sem_tools.operators.base import OPERATORS, Operator
 from sem_tools.programs.program import Program
 
@@ -44,13 +44,23 @@ class Step(BaseModel):
     name: str
     operator: Annotated[Operator, BeforeValidator(from_record), PlainSerializer(as_record)]
     program: Program
+    pooled_from: str | None = None
+    """For a step that the pool placed, the digest of the whole program that it is a part of."""
+
+    @property
+    def source_digest(self) -> str:
+        return self.pooled_from or self.program.digest
 
     @property
     def key(self) -> Hashable:
         return repr(self.operator), self.program.source
 
     def run(self, folds: "FoldTransformer", data: "FoldData", fold: int) -> "FoldData":
-        return self.operator.run(self.program, folds, data, fold)
+        try:
+            return self.operator.run(self.program, folds, data, fold)
+        except ProgramError as error:
+            error.step = self.name
+            raise
 
 
 def column_steps(steps: Iterable[Step]) -> list[Step]:

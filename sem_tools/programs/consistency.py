@@ -86,7 +86,7 @@ def compare(
                 f"({before.dtype}) in the whole batch, but {quoted(after.iloc[place])} "
                 f"({after.dtype}) {how}. {advice}",
                 without_values=f"Column {name!r} changes when a row is run {how}. {advice}",
-            )
+            ).at(features=[name])
 
 
 def _how(rows: np.ndarray) -> str:

@@ -1,5 +1,6 @@
 """The work done beside a program, inside the sandbox. Its results are judged outside."""
 
+import faulthandler
 import importlib
 import sys
 import types
@@ -32,6 +33,8 @@ def run_job(
 ) -> dict[str, Any]:
     time_columns, tables = given["time_columns"], Tables(given["tables"], like=given["tables"])
     step = step_from(program, history=time_columns, reuses_index=is_template)
+    if job == "declare":
+        return {"features": {str(name): str(reason) for name, reason in step.features.items()}}
     if job == "prepare":
         return {"batches": [step.prepare_columns(batch) for batch in given["batches"]]}
     if job == "transform":
@@ -58,10 +61,16 @@ def run_job(
     }
 
 
-def run_confined(job: str, given: dict[str, Any]) -> dict[str, Any]:
-    """The sandbox's entry point. State leaves as bytes that only a sandbox ever unpickles."""
+def enter_sandbox(seconds: float) -> None:
+    """Lend the blocks their usual name, and have the stack printed just before time runs out."""
+    faulthandler.dump_traceback_later(0.9 * seconds, file=2)
     sys.modules["sem_tools"] = types.ModuleType("sem_tools")
     sys.modules["sem_tools.blocks"] = importlib.import_module("blocks")
+
+
+def run_confined(job: str, given: dict[str, Any]) -> dict[str, Any]:
+    """The sandbox's entry point. State leaves as bytes that only a sandbox ever unpickles."""
+    enter_sandbox(given["seconds"])
     program = vars(importlib.import_module("program"))
     if "state" in given:
         given["state"] = cloudpickle.loads(given["state"])

@@ -14,7 +14,7 @@ SHIPPED_FILES = (
     *("tables/frames.py", "tables/numerals.py", "tables/parts.py", "programs/schema.py"),
     *("programs/history.py", "programs/runtime.py", "programs/chain.py", "programs/jobs.py"),
     *("blend/columns.py", "blend/levels.py", "blend/trees.py", "blend/smoothers.py"),
-    *("blend/estimators.py", "programs/pipeline.py"),
+    *("blend/estimators.py", "programs/pipeline.py", "programs/scratch.py"),
 )
 
 

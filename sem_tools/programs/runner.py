@@ -77,24 +77,45 @@ class Runner:
                 ) from error
         box = self.open_sandbox()
         tables = {name: self._share(box, table) for name, table in given["tables"].items()}
+        # History runs on into the sealed period, and a stray print would show it.
+        return self.confined(
+            program,
+            "run_confined",
+            job,
+            {**given, "tables": tables},
+            show_printed=not given["time_columns"],
+            **needs,
+        ).value
+
+    def confined(
+        self,
+        program: Program,
+        entry: str,
+        job: str,
+        given: dict[str, Any],
+        show_printed: bool,
+        **needs: Any,
+    ) -> sem_sandbox.Outcome:
+        """Call one of our own functions in the sandbox, beside the program and its blocks."""
+        box = self.open_sandbox()
         modules = {"program": program.source, "blocks": link(blocks_used(program)).source}
+        given = {**given, "seconds": needs.get("seconds", box.limits.seconds)}
         try:
             return box.run(
-                link(["run_confined"]).source,
-                "run_confined",
+                link([entry]).source,
+                entry,
                 job,
-                {**given, "tables": tables},
+                given,
                 modules=modules,
                 cancel=self.cancel,
                 **needs,
-            ).value
+            )
         except sem_sandbox.SandboxUnavailable:
             raise
         except sem_sandbox.Cancelled as error:
             raise Stopped from error
         except sem_sandbox.SandboxError as error:
-            # History runs on into the sealed period, and a stray print would show it.
-            raise explained(error, program, show_printed=not given["time_columns"]) from error
+            raise explained(error, program, show_printed, job) from error
 
     def _share(self, box: Sandbox, table: pd.DataFrame) -> Any:
         if id(table) not in self._shared:
@@ -131,6 +152,11 @@ class StepProxy:
     @cached_property
     def has_prepare(self) -> bool:
         return "prepare" in self.program.source and "prepare" in self.program.functions()
+
+    def declared(self) -> list[str]:
+        """The names of its features, which its top level may compute."""
+        result = self._run("declare", {}, {})
+        return list(map(str, result.get("features", ()))) if isinstance(result, dict) else []
 
     def prepare(self, batches: list[pd.DataFrame]) -> list[pd.DataFrame]:
         try:

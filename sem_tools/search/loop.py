@@ -7,16 +7,15 @@ plan is stored, so the outcome depends neither on the number of workers nor on a
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 
 import numpy as np
 
-from sem_tools.authors.base import Author, reads_text
+from sem_tools.authors.base import Author
 from sem_tools.digests import digest
 from sem_tools.errors import AuthorError
 from sem_tools.evaluation.pruning import EAGER
 from sem_tools.progress import Progress
-from sem_tools.search.planning import next_brief
+from sem_tools.search.planning import later_operators, next_brief
 from sem_tools.search.settings import SearchSettings
 from sem_tools.search.tree import Tree
 from sem_tools.search.writing import Assignment, Writer
@@ -39,7 +38,7 @@ class Optimizer:
     ) -> None:
         self.study, self.author, self.settings, self.progress = study, author, settings, progress
         steering = (settings.policy, settings.seconds_cost, list(study.records.operators()))
-        self.name = digest(author.name, steering, length=8)
+        self.name = digest(author.name, steering, *{settings.evolve} - {"one"}, length=8)
         self.stopped_by, self._last_problem = "steps", ""
         self._started = time.monotonic()
         self._writer = Writer(study, author, ThreadPoolExecutor(2 * ROUND_STEPS), progress, EAGER)
@@ -70,31 +69,48 @@ class Optimizer:
         for assignment in pending:
             tree.plan(assignment.brief.parent, assignment.brief.operator)
         for step in steps:
-            origin, note = f"{self.name} {step}", f"Write the program.{ANGLES[step % len(ANGLES)]}"
-            plan = study.records.fact(f"plan {origin}", partial(self._plan, tree, step))
-            brief = Brief(
-                study,
-                study.job(plan["operator"])[1],
-                **plan,
-                note=note,
-                occasion=origin,
-                progress=self.progress,
-            )
-            tree.plan(brief.parent, brief.operator)
-            started.append(self._writer.start(brief, origin))
+            started.append(self._start(tree, step))
+            tree.plan(started[-1].brief.parent, started[-1].brief.operator)
         return started
 
-    def _plan(self, tree: Tree, step: int) -> dict[str, object]:
-        random = np.random.default_rng([self.study.problem.seed, step])
-        brief = next_brief(self.study, tree, self.settings.policy, random, reads_text(self.author))
-        return {name: getattr(brief, name) for name in ("operator", "parent", "prefix", "history")}
+    def _start(self, tree: Tree, step: int, after: tuple[int, str] | None = None) -> Assignment:
+        study, origin = self.study, " ".join([self.name, str(step), *(after or ())[1:]])
+
+        def plan() -> dict[str, object]:
+            random = np.random.default_rng([study.problem.seed, step])
+            brief = next_brief(study, tree, self.settings, random, self.author, after)
+            return {n: getattr(brief, n) for n in ("operator", "parent", "prefix", "history")}
+
+        planned = study.records.fact(f"plan {origin}", plan)
+        brief = Brief(
+            study,
+            study.job(planned["operator"])[1],
+            **planned,
+            note=f"Write the program.{ANGLES[step % len(ANGLES)]}",
+            occasion=origin,
+            progress=self.progress,
+        )
+        return self._writer.start(brief, origin)
 
     def _finish_round(self, first: int, assignments: Sequence[Assignment]) -> None:
-        if assignments:
+        if not assignments:
+            return
+        study = self.study
+        for operator in [
+            *later_operators(study, self.settings, assignments[0].brief.operator),
+            None,
+        ]:
             self._last_problem = self._writer.finish(assignments, self._spent) or self._last_problem
-            best, step = self.study.best(), first + len(assignments)
-            gain = signed(best.gain(self.study.trial(0)))
-            self.progress.say(f"Step {step}: the best is trial {best.id}, at {gain}")
+            if operator is None or self._spent():
+                break
+            tree = Tree(study.trials(), self.settings.seconds_cost)
+            assignments = [
+                self._start(tree, first + place, (assignment.reached, operator))
+                for place, assignment in enumerate(assignments)
+            ]
+        best, step = study.best(), first + len(assignments)
+        gain = signed(best.gain(study.trial(0)))
+        self.progress.say(f"Step {step}: the best is trial {best.id}, at {gain}")
 
     def _spent(self) -> bool:
         usage, settings = self.study.records.usage(), self.settings

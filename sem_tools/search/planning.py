@@ -2,7 +2,9 @@
 
 import numpy as np
 
+from sem_tools.authors.base import Author, wants
 from sem_tools.search.policies import POLICIES, next_operator
+from sem_tools.search.settings import SearchSettings
 from sem_tools.search.tree import Tree
 from sem_tools.trials.ask_tell import AskTell
 from sem_tools.trials.brief import Brief
@@ -10,22 +12,35 @@ from sem_tools.trials.trial import BASELINE, Trial
 
 
 def next_brief(
-    study: AskTell, tree: Tree, policy: str, random: np.random.Generator, with_text: bool = True
+    study: AskTell,
+    tree: Tree,
+    settings: SearchSettings,
+    random: np.random.Generator,
+    author: Author | None = None,
+    after: tuple[int, str] | None = None,
 ) -> Brief:
-    choice = POLICIES[policy](tree, random)
+    """`after` is a trial, with the operator that comes next within its step."""
+    choice = POLICIES[settings.policy](tree, random)
     parent = choice.parent.trial
     assert parent is not None
     study.job(None)  # Raises if there is no operator yet.
     operators, done = study.records.operators(), study.required_steps(parent)
     owed = [name for name, job in operators.items() if study.is_required(job) and name not in done]
     operator = owed[0] if owed and choice.remember else next_operator(tree, list(operators))
+    if settings.evolve == "all":
+        operator = next(iter(operators))
+    parent_id, operator = after or (parent.id, operator)
     inspirations = [node.trial.id for node in choice.inspirations if node.trial]
     return study.ask(
-        operator,
-        parent.id,
-        inspirations=inspirations,
-        remember=choice.remember,
-        with_text=with_text,
+        operator, parent_id, inspirations=inspirations, remember=choice.remember, **wants(author)
+    )
+
+
+def later_operators(study: AskTell, settings: SearchSettings, operator: str | None) -> list[str]:
+    """Those that a step has yet to evolve after this one."""
+    names = list(study.records.operators())
+    return (
+        names[names.index(operator) + 1 :] if settings.evolve == "all" and operator in names else []
     )
 
 

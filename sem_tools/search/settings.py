@@ -12,6 +12,8 @@ class SearchSettings(BaseModel):
     ----------
     policy : {"mcts", "truncation", "greedy", "random"}
         How the next trial's parent is picked.
+    evolve : {"one", "all"}
+        Whether a step rewrites one operator's program, or each one's in turn.
     steps, seconds, tokens, dollars
         The budgets.
     prices : list of two floats, optional
@@ -28,6 +30,7 @@ class SearchSettings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     policy: Literal["mcts", "truncation", "greedy", "random"] = "mcts"
+    evolve: Literal["one", "all"] = Field("one", description="Operators in a step")
     steps: int = Field(12, ge=1, le=1000)
     seconds: float | None = Field(None, gt=0)
     tokens: int | None = Field(None, gt=0)

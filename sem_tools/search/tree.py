@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from sem_tools.trials.trial import BASELINE, Trial
+from sem_tools.trials.trial import BASELINE, Trial, comparable_gains
 
 
 @dataclass
@@ -27,8 +27,9 @@ class Tree:
     """Min-max scaling makes every policy right for losses and for negative scores alike."""
 
     def __init__(self, trials: Sequence[Trial], seconds_cost: float = 0.0) -> None:
-        sound = [trial for trial in trials if trial.status != "failed"]
-        gains = {t.id: t.gain(trials[BASELINE]) - seconds_cost * t.seconds for t in sound}
+        trials = [trial for trial in trials if not trial.is_pooled]
+        sound, plain = [t for t in trials if t.status != "failed"], comparable_gains(trials)
+        gains = {t.id: plain[t.id] - seconds_cost * t.seconds for t in sound}
         # One ruinous trial must not flatten the differences among the good ones.
         high = max(gains.values())
         low = max(min(gains.values()), gains[BASELINE] - (high - gains[BASELINE] or float("inf")))
@@ -61,6 +62,6 @@ class Tree:
 
     def _grown(self, parent: int | None, node: Node) -> Node:
         if parent is not None:
-            node.parent = self.nodes[parent]
+            node.parent = self.nodes.get(parent) or self.nodes[BASELINE]
             node.parent.children.append(node)
         return node

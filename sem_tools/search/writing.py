@@ -26,6 +26,12 @@ class Assignment:
     trials: list[Trial] = field(default_factory=list)
     """Those of the latest attempt."""
 
+    @property
+    def reached(self) -> int:
+        """Its best trial, or its parent if none ran."""
+        ran = [trial for trial in self.trials if not trial.error]
+        return max(ran, key=lambda trial: trial.value).id if ran else self.brief.parent
+
 
 Drafts = Sequence[Draft[Assignment, list[Program]]]
 

@@ -4,14 +4,16 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
-from sem_tools.authors.base import reads_text
+from sem_tools.authors.base import reads_text, wants
 from sem_tools.authors.naming import author_for
 from sem_tools.errors import AuthorError, InputError, parse_arguments
 from sem_tools.evaluation.cluster import on_cluster
 from sem_tools.evaluation.pruning import CAREFUL
 from sem_tools.export.result import Result
+from sem_tools.pool.pool import Pool
 from sem_tools.progress import Progress
 from sem_tools.search.loop import Optimizer
 from sem_tools.search.planning import trade_off, winner
@@ -71,11 +73,12 @@ class Study(AskTell):
         """
         author = author_for(author)
         with self.working(progress) as progress, ThreadPoolExecutor(1) as pool:
-            brief = self.ask(operator, parent, progress, with_text=reads_text(author))
+            occasion = len(self.trials())
+            brief = self.ask(operator, parent, progress, **wants(author))
             if brief.text:
                 progress.say(f"Asking {author.name} for a program")
             writer = Writer(self, author, pool, progress, CAREFUL)
-            assignment = writer.start(replace(brief, occasion=len(self.trials())))
+            assignment = writer.start(replace(brief, occasion=occasion))
             if (problem := writer.finish([assignment])) and reads_text(author):
                 raise AuthorError(
                     f"No working program after {MAX_ATTEMPTS} attempts. The last error: {problem}"
@@ -106,6 +109,26 @@ class Study(AskTell):
             stopped_by = Optimizer(self, author_for(author), chosen, reporter).run()
         best = winner(self, chosen.seconds_cost)
         return Optimized(self, best, stopped_by, trade_off(self), self.records.usage())
+
+    @cached_property
+    def feature_pool(self) -> Pool:
+        return Pool(self)
+
+    def pool(self, progress: Progress | None = None) -> Trial:
+        """Find the best subset of the features in all trials and of the built-in author's.
+
+        The built-in author searches the table, and then builds on the other authors' columns.
+
+        Returns
+        -------
+        Trial
+            The best that harms no new entity and no later row, to give to `judge`.
+        """
+        self.data.goal  # noqa: B018 (raises if there is no target)
+        with self.working(progress) as progress:
+            self.feature_pool.finish(progress)
+            leader = self.feature_pool.update(progress)
+            return leader if leader.steps else self.candidate()
 
     def judge(
         self,

@@ -27,10 +27,10 @@ LOCKED_DOWN: dict = {
 
 @contextmanager
 def locked_down(
-    frames: Mapping[str, pd.DataFrame], seconds: float
+    frames: Mapping[str, pd.DataFrame], seconds: float, **settings: object
 ) -> Iterator[duckdb.DuckDBPyConnection]:
     """A connection that reaches these frames and nothing else, and is interrupted after `seconds`."""
-    with duckdb.connect(config=LOCKED_DOWN) as db:
+    with duckdb.connect(config=LOCKED_DOWN | settings) as db:
         # DuckDB draws the bar on standard output, where it would corrupt a reply.
         db.execute(
             "SET enable_progress_bar = false; SET TimeZone = 'UTC'; SET lock_configuration = true"
@@ -45,14 +45,17 @@ def locked_down(
             timer.cancel()
 
 
-def run_query(sql: str, frames: Mapping[str, pd.DataFrame], budget: int) -> tuple[list[str], str]:
+def run_query(
+    sql: str, frames: Mapping[str, pd.DataFrame], budget: int, offset: int = 0
+) -> tuple[list[str], str]:
     """Return the header and rows as JSON arrays, and advice if any were cut to fit `budget`."""
     try:
-        with locked_down(frames, MAX_SECONDS) as db:
+        # On one thread, rows come in the same order each time, so that pages fit together.
+        with locked_down(frames, MAX_SECONDS, threads=1) as db:
             kinds = [statement.type for statement in db.extract_statements(sql)]
             if kinds != [duckdb.StatementType.SELECT]:
                 raise InputError(f"Send one SELECT statement; the tables are {list(frames)}.")
-            result = db.sql(sql).limit(MAX_ROWS + 1).to_arrow_table()
+            result = db.sql(sql).limit(MAX_ROWS + 1, offset).to_arrow_table()
     except duckdb.InterruptException as error:
         raise InputError(f"The query ran past {MAX_SECONDS} s; make it simpler.") from error
     except duckdb.Error as error:
@@ -67,9 +70,8 @@ def run_query(sql: str, frames: Mapping[str, pd.DataFrame], budget: int) -> tupl
     lines = within(map(_line, rows[: MAX_ROWS + 1]), budget)
     if shown.num_columns < result.num_columns:
         return lines, f"{shown.num_columns} of {result.num_columns} columns fit: select fewer."
-    return lines, "There are more rows: aggregate, or page with OFFSET." if len(lines) < len(
-        rows
-    ) else ""
+    more = f"There are more rows: aggregate, or call again with offset={offset + len(lines) - 1}."
+    return lines, more if len(lines) < len(rows) else ""
 
 
 def _line(row: Iterable[object]) -> str:

@@ -1,8 +1,9 @@
 """The typed tools that MCP, LangChain and the command render."""
 
 from sem_tools.tools.applying import apply
+from sem_tools.tools.exploring import explore, query
 from sem_tools.tools.operators import operator_tools
-from sem_tools.tools.replies import as_text
+from sem_tools.tools.replies import as_text, images_of
 from sem_tools.tools.review import review
 from sem_tools.tools.search import optimize
 from sem_tools.tools.studies import (
@@ -14,7 +15,7 @@ from sem_tools.tools.studies import (
     show_study,
     submit_programs,
 )
-from sem_tools.tools.tables import load_table, profile_table, query
+from sem_tools.tools.tables import load_table, profile_table
 from sem_tools.tools.tool import (
     EXPECTED_ERRORS,
     REPLY_CHARACTERS,
@@ -33,6 +34,7 @@ def all_tools() -> list[Tool]:
         define_problem,
         profile_table,
         query,
+        explore,
         *operator_tools(),
         submit_programs,
         edit_trial,
@@ -55,6 +57,7 @@ __all__ = [
     "as_text",
     "compact_schema",
     "described",
+    "images_of",
     "operator_tools",
     "tool",
 ]

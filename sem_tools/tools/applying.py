@@ -5,7 +5,8 @@ from typing import Annotated
 from pydantic import BaseModel, Field
 
 from sem_tools.errors import InputError
-from sem_tools.tools.studies import TrialChoice, chosen_trial
+from sem_tools.tools.pooling import default_trial
+from sem_tools.tools.studies import TrialChoice
 from sem_tools.tools.tool import Call, tool
 
 
@@ -35,7 +36,7 @@ def apply(
     if path:
         applying.check_output_paths(path)
     with opened.working(call.progress):
-        chosen, own = chosen_trial(opened, trial), opened.problem.table
+        chosen, own = default_trial(opened, trial, call.progress), opened.problem.table
         if not chosen.programs:
             raise InputError("This study has no working program yet; call submit_programs first.")
         source = applying.table_like(call.workspace, table or own, own)

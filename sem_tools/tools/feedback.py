@@ -1,11 +1,13 @@
 """What an author is told about its trials."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel
 
 from sem_tools.errors import DATA_NOTICE
+from sem_tools.tools.pooling import Pooled
 from sem_tools.tools.tool import REPLY_CHARACTERS
 
 if TYPE_CHECKING:
@@ -19,11 +21,15 @@ class Feedback(BaseModel):
     status: str
     steps: list[str] = []
     error: str | None = None
+    failed_features: dict[str, str] = {}
+    folds: int | None = None
     score: float | None = None
     gain: float | None = None
     interval: list[float] | None = None
     gain_over_best: float | None = None
     interval_over_best: list[float] | None = None
+    feature_gains: dict[str, float] = {}
+    constants: dict[str, Any] = {}
     train_gap: float | None = None
     permutation_importance: dict[str, float] = {}
     worst_slices: list[str] = []
@@ -31,27 +37,45 @@ class Feedback(BaseModel):
     measures: dict[str, float] = {}
     params: dict[str, Any] = {}
     preview: list[str] = []
+    fold_seconds: float | None = None
     ran_in: str | None = None
 
 
 class Trials(BaseModel):
     trials: list[Feedback]
+    pool: Pooled | None = None
     best_trial: int
+    seconds: float | None = None
     next: str
 
 
-def report_trials(study: "Study", trials: Sequence["Trial"], earlier_best: "Trial") -> Trials:
+def report_trials(
+    study: "Study",
+    trials: Sequence["Trial"],
+    earlier_best: "Trial",
+    gains: Mapping[int, dict[str, float]] = {},
+    pool: Pooled | None = None,
+) -> Trials:
     room = REPLY_CHARACTERS // len(trials)
     told = [feedback(study, trial, earlier_best, room) for trial in trials]
-    leader = max(told, key=lambda entry: float("-inf") if entry.gain is None else entry.gain)
+    leader = max(trials, key=lambda trial: trial.value)
     for entry in told:
-        entry.worst_slices = entry.worst_slices if entry is leader else []
+        entry.worst_slices = entry.worst_slices if entry.trial == leader.id else []
+        if own := gains.get(entry.trial):
+            entry.feature_gains = {name: float(f"{gain:.2g}") for name, gain in own.items()}
+            entry.permutation_importance = dict(islice(entry.permutation_importance.items(), 5))
     if all(trial.error for trial in trials):
         advice = "Mend the error and call submit_programs again."
     elif study.problem.target is None:
         advice = (
             "This previews unsealed rows; apply fits on all. Submit better programs, or apply with "
             "no `out` and query the new table. Name `out` last: a file is never overwritten."
+        )
+    elif pool:
+        advice = (
+            "Gains are cross-validated on training rows; feature_gains is each feature added alone. "
+            "The pool keeps all your features, so submit only new or mended ones, look at its "
+            "residuals with explore, or finish with get_verdict and export."
         )
     else:
         advice = (
@@ -61,12 +85,16 @@ def report_trials(study: "Study", trials: Sequence["Trial"], earlier_best: "Tria
         )
     if any(trial.status == "pruned" for trial in trials):
         advice += (
-            " A pruned trial fell behind on its first folds, and its gain is for those alone; "
-            "edit_trial scores it in full."
+            " A pruned trial fell behind on its first folds, and is compared on those alone; "
+            + ("its features are in the pool." if pool else "edit_trial scores it in full.")
         )
-    if any(entry.preview or entry.worst_slices or entry.error for entry in told):
+    if any(
+        entry.preview or entry.worst_slices or entry.error or entry.failed_features
+        for entry in told
+    ):
         advice += f" {DATA_NOTICE}"
-    return Trials(trials=told, best_trial=study.best().id, next=advice)
+    best = pool.trial if pool else study.best().id
+    return Trials(trials=told, pool=pool, best_trial=best, next=advice)
 
 
 def feedback(study: "Study", trial: "Trial", best: "Trial", room: int) -> Feedback:
@@ -82,12 +110,21 @@ def feedback(study: "Study", trial: "Trial", best: "Trial", room: int) -> Feedba
         entry.remarks.append(
             "Its gain is with all input columns in place; the verdict tests DROP apart."
         )
-    entry.error = trial.error and trial.error[:room]
+    entry.error, entry.constants = trial.error and trial.error[:room], trial.constants
+    entry.fold_seconds = float(f"{trial.seconds:.2g}") or None
+    errors = list(dict.fromkeys(trial.failed_features.values()))
+    for error in errors:
+        names = (name for name, its in trial.failed_features.items() if its == error)
+        entry.failed_features[", ".join(names)] = error.removesuffix(DATA_NOTICE)[
+            : room // 2 // len(errors) + 80
+        ].strip()
     if trial.score and best.score and (baseline := study.trials()[0].score):
         gain = trial.score.gain_over(baseline)
         entry.gain, entry.interval = gain.value, _ends(gain)
         if trial.status == "scored":
             entry.score = study.data.goal.metric.shown(trial.value)
+        else:
+            entry.folds = len(trial.score.folds)
         if best.programs:
             gain = trial.score.gain_over(best.score)
             entry.gain_over_best, entry.interval_over_best = gain.value, _ends(gain)

@@ -10,12 +10,14 @@ from sem_tools.operators import OPERATORS, Operator
 from sem_tools.plugins import AUTHORS
 from sem_tools.problem import SideTable
 from sem_tools.tools.feedback import Feedback, report_trials
+from sem_tools.tools.pooling import start_pooling
 from sem_tools.tools.tool import Call, Tool, described
 
 if TYPE_CHECKING:
     from sem_tools.study.study import Study
 
 DEFAULT_MAX_CALLS = 50
+AGENT_FEATURES = 60
 
 
 class OperatorReply(BaseModel):
@@ -35,6 +37,9 @@ def operator_tool(kind: type[Operator]) -> Tool:
         opened = call.workspace.study(study)
         if arguments.get("table"):
             arguments["table"] = _side_table(call, opened, arguments["table"], arguments.get("on"))
+        if "k" in arguments and arguments["k"] is None:
+            is_agent = author == "agent" or (author == "auto" and call.workspace.author is None)
+            arguments["k"] = AGENT_FEATURES if is_agent else kind.model_fields["k"].default
         operator = kind(**arguments)
         if author == "direct":
             return _answer_directly(call, opened, operator, **direct)
@@ -47,6 +52,8 @@ def operator_tool(kind: type[Operator]) -> Tool:
             "max_calls": (int, Field(DEFAULT_MAX_CALLS, ge=0, description="Direct only")),
             "out": (str | None, None),
         }
+    if not kind.required and kind.returns == "columns" and "k" in kind.model_fields:
+        fields["k"] = (int | None, Field(None, ge=1, le=200, description="Most features"))
     fields["author"] = (Literal[tuple(authors)], "auto")
     arguments = create_model(kind.tool, __base__=kind, study=(str, ...), **fields)
     return Tool(kind.tool, described(kind), arguments, OperatorReply, run)
@@ -74,7 +81,10 @@ def _write(call: Call, study: "Study", operator: Operator, author: str) -> Opera
         name = study.add(operator)
         if writer in ("agent", None):
             advice = "Write programs as the brief says, and call submit_programs with this study."
+            is_pooled = start_pooling(study, operator)
             brief = study.ask(name, progress=call.progress)
+            if is_pooled and call.is_served:
+                study.feature_pool.start(call.progress)
             return OperatorReply(study=study.id, operator=name, brief=brief.text, next=advice)
         best = study.best()
         told = report_trials(study, [study.write(writer, name, None, call.progress)], best)

@@ -1,8 +1,10 @@
 """The last step of every reply: strict JSON, within its budget of tokens."""
 
+import base64
 import json
 import math
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from sem_tools.tokens import count_tokens, cut_to
@@ -16,6 +18,12 @@ CUT = "... (cut)"
 
 def as_text(reply: Any) -> str:
     return json.dumps(reply, ensure_ascii=False, allow_nan=False)
+
+
+def images_of(reply: dict[str, Any]) -> list[str]:
+    """The PNG files that a reply names, in base64, for an interface that can show them."""
+    paths = filter(Path.is_file, map(Path, reply.get("images", ())))
+    return [base64.b64encode(path.read_bytes()).decode() for path in paths]
 
 
 def rounded(value: Any) -> Any:
@@ -61,7 +69,9 @@ def _parts(node: dict[str, Any]) -> Iterator[tuple[dict[str, Any], str]]:
                 yield from _parts(item)
         elif isinstance(value, dict) and not all(isinstance(i, int | float) for i in items):
             yield from _parts(value)
-        elif key != "files" and (not isinstance(value, list) or isinstance(value[0], str)):
+        elif key not in ("files", "images") and (
+            not isinstance(value, list) or isinstance(value[0], str)
+        ):
             yield node, key
 
 

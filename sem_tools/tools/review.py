@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 from pydantic import BaseModel, Field
 
 from sem_tools.errors import DATA_NOTICE
-from sem_tools.tools.studies import TrialChoice, chosen_trial
+from sem_tools.tools.studies import TrialChoice
 from sem_tools.tools.tool import REPLY_CHARACTERS, Call, tool
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ def review(
         check_new_table_path(path)
     with opened.working(call.progress):
         opened.open_training_rows()
-        chosen = chosen_trial(opened, trial)
+        chosen = opened.candidate() if trial is None else opened.trial(trial)
         if accept or reject:
             chosen = decided(opened, chosen, accept, reject)
         found = proposals_in(opened, chosen)

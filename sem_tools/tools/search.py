@@ -28,20 +28,26 @@ class Searched(BaseModel):
 def _optimize(call: Call, study: str, **arguments: Any) -> Searched:
     import numpy as np
 
-    from sem_tools.search.planning import next_brief, trade_off, winner
+    from sem_tools.search.planning import later_operators, next_brief, trade_off, winner
     from sem_tools.search.tree import Tree
 
     workspace, settings, stopped_by = call.workspace, SearchSettings(**arguments), "steps"
     opened = workspace.study(study)
     with opened.working(call.progress):
         trials = opened.trials()
-        steps = sum(trial.status != "failed" for trial in trials[1:])
+        ran = [trial for trial in trials[1:] if not (trial.error or trial.is_pooled)]
+        steps = sum(not later_operators(opened, settings, trial.step) for trial in ran)
         if workspace.author is not None:
             options = {"cluster": workspace.cluster, "progress": call.progress, **arguments}
             stopped_by = opened.optimize(workspace.author, **options).stopped_by
         elif steps < settings.steps:
             random = np.random.default_rng([opened.problem.seed, len(trials)])
-            brief = next_brief(opened, Tree(trials, settings.seconds_cost), settings.policy, random)
+            later = later_operators(opened, settings, ran[-1].step) if ran else []
+            tree, after = (
+                Tree(trials, settings.seconds_cost),
+                (ran[-1].id, later[0]) if later else None,
+            )
+            brief = next_brief(opened, tree, settings, random, after=after)
             advice = (
                 f"This is step {steps + 1} of {settings.steps}. Call submit_programs with this "
                 "operator and parent, then optimize again."

@@ -1,5 +1,6 @@
 """Tools that define a study, submit programs to it, judge it and export it."""
 
+from time import monotonic
 from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import BaseModel, Field
@@ -15,12 +16,11 @@ from sem_tools.problem import (
     describe_links,
 )
 from sem_tools.tools.feedback import Trials, report_trials
+from sem_tools.tools.pooling import default_trial, report_pool, start_pooling
 from sem_tools.tools.tool import REPLY_CHARACTERS, Call, tool
 
 if TYPE_CHECKING:
     from sem_tools.export.result import Result
-    from sem_tools.study.study import Study
-    from sem_tools.trials.trial import Trial
 
 MAX_PROGRAMS = 6
 
@@ -137,14 +137,21 @@ def submit_programs(
         str | None, Field(description="Step to replace, or a new name to add one")
     ] = None,
 ) -> Trials:
-    """Run programs in the sandbox, check them, and score each on the same folds as the baseline.
-    Returns paired gains with intervals, or errors that say what to mend.
+    """Run programs in the sandbox and score them on the baseline's folds. Returns gains, or errors
+    to mend. Each feature gets its own gain and joins a pool, whose best subset is the result.
     """
-    opened = call.workspace.study(study)
-    with opened.working(call.progress):
+    started, opened, progress = monotonic(), call.workspace.study(study), call.progress
+    with opened.working(progress):
         best = opened.best()
-        trials = opened.tell(programs, operator, parent, progress=call.progress, step=step)
-        return report_trials(opened, trials, best)
+        trials = opened.tell(programs, operator, parent, progress=progress, step=step)
+        ran = [(t, t.own_step.operator) for t in trials if t.own_step and not t.error]
+        pooled = [trial for trial, job in ran if start_pooling(opened, job)]
+        gains = {trial.id: opened.feature_pool.gains(trial, progress) for trial in pooled}
+        pool = report_pool(opened, progress) if pooled else None
+        if pooled and call.is_served:
+            opened.feature_pool.start(progress)
+        told = report_trials(opened, trials, best, gains, pool)
+    return told.model_copy(update={"seconds": round(monotonic() - started, 1)})
 
 
 @tool()
@@ -175,9 +182,9 @@ def show_study(
 
     opened = call.workspace.study(study)
     if trial is None:
-        baseline, rejected = opened.trial(0), opened.records.rejected()
+        trials, rejected = opened.trials(), opened.records.rejected()
         lines = [
-            summarise(t, baseline) + (" (rejected: never a default)" if t.id in rejected else "")
+            summarise(t, trials) + (" (rejected: never a default)" if t.id in rejected else "")
             for t in opened.ranked()
         ]
     else:
@@ -194,7 +201,8 @@ def get_verdict(call: Call, study: str, trial: TrialChoice = None) -> Judged:
     """Judge a trial on the sealed rows: better, no_clear_gain or worse. Ask once, at the end: each
     new look at a table widens every later interval.
     """
-    return _judged(call.workspace.study(study).judge(trial, call.progress))
+    opened = call.workspace.study(study)
+    return _judged(opened.judge(default_trial(opened, trial, call.progress), call.progress))
 
 
 @tool()
@@ -225,17 +233,13 @@ def export(
 
     path = output_folder(call.workspace.resolve(folder or output_folder(None)))
     if (opened := call.workspace.study(study)).problem.target is None:
-        export_unscored(opened, chosen := chosen_trial(opened, trial), path)
+        export_unscored(opened, chosen := default_trial(opened, trial, call.progress), path)
         summary = "With no target, there is no verdict."
         return Exported(trial=chosen.id, files=[str(path / FILES[0])], summary=summary)
-    result = opened.judge(trial, call.progress)
+    result = opened.judge(default_trial(opened, trial, call.progress), call.progress)
     result.export(path)
     files = list(map(str, exported_files(path)))
     return Exported(trial=result.trial.id, files=files, summary=_judged(result).summary)
-
-
-def chosen_trial(study: "Study", trial: int | None) -> "Trial":
-    return study.candidate() if trial is None else study.trial(trial)
 
 
 def _judged(result: "Result") -> Judged:

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
-from sem_tools.errors import DATA_NOTICE, InputError
+from sem_tools.errors import DATA_NOTICE
 from sem_tools.tables.options import ReadOptions
 from sem_tools.tools.tool import REPLY_CHARACTERS, Call, tool
 
@@ -63,22 +63,3 @@ def profile_table(call: Call, table: str, columns: list[str] | None = None) -> L
     rows = loaded.frame.loc[call.workspace.tables.seals(loaded).open_unsealed(), list(names)]
     lines = call.workspace.disclosure.columns(rows, REPLY_CHARACTERS)
     return Looked(lines=lines, notice=DATA_NOTICE)
-
-
-@tool(read_only=True)
-def query(call: Call, sql: str, study: str | None = None, table: str | None = None) -> Looked:
-    """Run one DuckDB SELECT on the unsealed rows of a study or a table, which are called `data`.
-    A study's side tables go by their own names. Returns the header, then rows.
-    """
-    from sem_tools.tables.query import run_query
-
-    call.workspace.disclosure.refuse("A query")
-    if study:
-        frames = call.workspace.study(study).visible_tables()
-    elif table:
-        loaded = call.workspace.table(table)
-        frames = {"data": loaded.frame[call.workspace.tables.seals(loaded).open_unsealed()]}
-    else:
-        raise InputError("Pass `study` or `table`, to say which rows `data` stands for.")
-    lines, advice = run_query(sql, frames, REPLY_CHARACTERS)
-    return Looked(lines=lines, notice=f"{DATA_NOTICE} {advice}".strip())

@@ -18,12 +18,16 @@ REPLY_CHARACTERS = 4000
 """The room for a reply's one long part, which keeps the whole under about 2,000 tokens."""
 
 EXPECTED_ERRORS = (SemToolsError, SandboxError)
+UNLISTED = {"title", "pattern", "maxLength", "minimum", "maximum"}
+UNLISTED |= {"exclusiveMinimum", "exclusiveMaximum"}
 
 
 @dataclass(frozen=True)
 class Call:
     workspace: Workspace
     progress: Progress
+    is_served: bool = False
+    """The process outlives the call, so work that is begun behind it can end."""
 
 
 @dataclass(frozen=True)
@@ -82,7 +86,9 @@ def described(documented: object) -> str:
 
 
 def compact_schema(model: type[BaseModel]) -> dict[str, Any]:
-    """A model's JSON schema without what only costs tokens: titles, and `null` as a choice."""
+    """A model's JSON schema without what only costs tokens: titles, `null` as a choice, and bounds
+    that an error would name.
+    """
 
     def compact(node: Any) -> Any:
         if isinstance(node, list):
@@ -97,7 +103,7 @@ def compact_schema(model: type[BaseModel]) -> dict[str, Any]:
             if key == "properties"
             else compact(value)
             for key, value in node.items()
-            if key != "title" and not (key == "default" and value in (None, "", [], {}))
+            if key not in UNLISTED and not (key == "default" and not value)
         }
 
     schema = compact(model.model_json_schema())

@@ -14,7 +14,7 @@ from sem_tools.progress import Progress
 from sem_tools.tables.columns import listed
 from sem_tools.tokens import count_tokens
 from sem_tools.trials.brief import Brief, write_prefix
-from sem_tools.trials.history import write_history
+from sem_tools.trials.history import BRIEF_TOKENS, write_history
 from sem_tools.trials.state import StudyState
 from sem_tools.trials.trial import BASELINE, BUILT_IN, Trial
 from sem_tools.trials.trying import failed, try_drafts
@@ -48,9 +48,8 @@ class AskTell(StudyState):
         str
             The job's name, which `ask` and `tell` take, and which its step has.
         """
-        jobs = self.records.operators()
-        best = self.best() if jobs else Trial()
-        for name, earlier in jobs.items():
+        best = self.parent(None, operator)
+        for name, earlier in self.records.operators().items():
             with suppress(InputError):
                 if earlier.tool == operator.tool:
                     bound = operator.bound(self.inputs(self.steps_before(best, name, earlier)))
@@ -78,6 +77,7 @@ class AskTell(StudyState):
         remember: bool = True,
         with_text: bool = True,
         step: str | None = None,
+        tokens: int = BRIEF_TOKENS,
     ) -> Brief:
         """Write the brief for a job's next program. From then on, its rows can judge nothing.
 
@@ -91,21 +91,22 @@ class AskTell(StudyState):
             Whether the brief tells of earlier trials.
         with_text : bool
             Off for an author that reads the rows and no text, as the built-in one does.
+        tokens : int
+            About how long it may be. More room shows more of the earlier programs.
         """
         with self.working(progress) as progress:
-            base = self.parent(parent)
-            name, job = self._step(operator, step, base)
+            base, name, job = self._placed(operator, step, parent)
             brief = Brief(self, job, name, base.id, progress=progress)
             if not with_text:
                 return brief
             self.open_training_rows()
             prefix, history = (
-                write_prefix(self, job, brief.inputs, progress),
+                write_prefix(self, job, brief.inputs),
                 "# So far\nStart afresh.",
             )
             if remember:
                 others = [self.trial(id) for id in inspirations]
-                history = write_history(self, name, base, others, count_tokens(prefix))
+                history = write_history(brief, base, others, tokens - count_tokens(prefix))
             return replace(brief, prefix=prefix, history=history)
 
     def tell(
@@ -127,6 +128,7 @@ class AskTell(StudyState):
         ----------
         programs : sequence of str
             Each becomes a trial: the parent's steps, with this program added or put in place.
+            The constants that it declares in `TUNE` are tuned first.
         operator : str or Operator, optional
             A job's name, or an operator; by default that of `step`, or the job added last.
         parent : int, optional
@@ -141,7 +143,8 @@ class AskTell(StudyState):
         Returns
         -------
         list of Trial
-            One for each program. A program that fails gives a trial with an `error`.
+            One for each program. A program that fails gives a trial with an `error`. Where only some
+            of its features fail, the others are scored, and `failed_features` has the errors.
         """
         with self.working(progress) as progress:
             submissions = [
@@ -182,9 +185,12 @@ class AskTell(StudyState):
                 raise InputError(f"Trial {base.id} fails without {listed(names)}: {rest.error}")
             for gone in (step for step in base.steps if step.name in names):
                 is_job = self.is_required(gone.operator)
-                holders = (t for t in self.trials() if gone.name in t.programs)
                 self.reject(
-                    t.id for t in holders if is_job or t.programs[gone.name] == gone.program
+                    trial.id
+                    for trial in self.trials()
+                    for step in trial.steps
+                    if (step.operator, step.source_digest) == (gone.operator, gone.source_digest)
+                    or (is_job and step.name == gone.name)
                 )
                 if is_job:
                     self.records.remove_operator(gone.name)
@@ -215,7 +221,9 @@ class AskTell(StudyState):
         fresh = {g[0].key: g for g in groups if not any(draft.key in known for draft in g)}
         progress.say(f"Checking and scoring {len(fresh)} program(s)")
         runnable = [group for group in fresh.values() if group[0].error is None]
-        tried = iter(try_drafts(self, runnable, progress, pruner, self.parent(incumbent)))
+        step = runnable[0][0].own_step if runnable else None
+        rival = self.parent(incumbent, step.operator if step else None)
+        tried = iter(try_drafts(self, runnable, progress, pruner, rival))
         for key, group in fresh.items():
             known[key] = self.records.add_trial(group[0] if group[0].error else next(tried))
         trials = [next(known[d.key] for d in group if d.key in known) for group in groups]
@@ -224,8 +232,9 @@ class AskTell(StudyState):
 
     def _drafts(self, submission: Submission, author: str) -> list[Trial]:
         """A draft for each runnable program that a submission stands for, or one that failed."""
-        parent = self.parent(submission.parent)
-        name, operator = self._step(submission.operator, submission.step, parent)
+        parent, name, operator = self._placed(
+            submission.operator, submission.step, submission.parent
+        )
         new = Step(name=name, operator=operator, program=submission.program)
         before = self.steps_before(parent, new.name, new.operator)
         after = [step for step in parent.steps if step not in before and step.name != new.name]
@@ -249,9 +258,11 @@ class AskTell(StudyState):
         except ProgramError as error:
             return [failed(self, draft(new.program), error)]
 
-    def _step(
-        self, operator: str | Operator | None, name: str | None, parent: Trial
-    ) -> tuple[str, Operator]:
+    def _placed(
+        self, operator: str | Operator | None, name: str | None, parent_id: int | None
+    ) -> tuple[Trial, str, Operator]:
+        """The trial that a program builds on, with its step's name and operator."""
+        parent = self.parent(parent_id)
         if name is not None and not STEP_NAME.fullmatch(name):
             raise InputError("Name a step with up to 60 letters, digits and underscores.")
         if isinstance(operator, Operator) and name:
@@ -263,4 +274,6 @@ class AskTell(StudyState):
                 self.add(operator) if isinstance(operator, Operator) else operator
             )
             name = name or job
-        return str(name), operator
+        if not any(step.pooled_from and step.name == name for step in parent.steps):
+            parent = self.parent(parent_id, operator)
+        return parent, str(name), operator

@@ -5,11 +5,12 @@ from dataclasses import dataclass, field
 from sem_tools.errors import DATA_NOTICE
 from sem_tools.operators import Inputs, Operator, Step
 from sem_tools.problem import describe_links
+from sem_tools.programs.program import ALLOWED_IMPORTS
 from sem_tools.progress import Progress
 from sem_tools.tables.profile import quoted, within
 from sem_tools.tokens import CHARACTERS_PER_TOKEN, count_tokens, cut_to
 from sem_tools.trials.state import StudyState
-from sem_tools.wording import plain
+from sem_tools.trials.trial import BASELINE
 
 PREFIX_TOKENS = 2700
 LEAST_COLUMN_TOKENS = 500
@@ -22,17 +23,21 @@ DataFrame of the columns that FEATURES lists, one row for each row of df, and ne
 (means, counts, ranks, category codes) belongs in fit.
 - If there is a target, fit may take y and use it freely: training values of label-derived columns \
 are made out of fold for you, by running fit seven times a fold, so keep it quick.
-- The user will read and maintain this code. Write it plainly. The model is strong, so a column that \
-restates a model earns nothing: bring information that it lacks.
+- The user will read and maintain this code. Write it plainly, under a docstring that gives its idea. \
+The model is strong, so a column that restates a model earns nothing: bring information that it lacks.
 - Optional prepare(df) returns extra columns for fit and transform. It runs once, not once per \
 fold: put slow, label-free, row-wise work there.
 """
+IMPORTS = " ".join(sorted(ALLOWED_IMPORTS - {"__future__"}))
+TUNING_RULE = """
+- To have constants tuned, set each at the top level, as in `DAYS = 28`, and declare up to 8 ranges \
+or choices: `TUNE = {"DAYS": (3, 90), "HOW": ["mean", "max"]}`. Fit many weights yourself, in fit."""
 SCHEMA_ONLY_RULES = """\
 Schema-only mode: you are shown no cell value, and no text of an error. Learn levels, ranges and \
 class labels in fit. Write each new column's name and each reason as a plain string."""
 CODE_RULES = """\
-- Import what you use: numpy, pandas as pd, scipy, sklearn, and standard modules such as re. No \
-files, network or subprocesses. Limits: {seconds:.0f} s and {memory_mb} MB a call.
+- Import what you use, of these alone: {imports}. No files, network or subprocesses. \
+Limits: {seconds:.0f} s and {memory_mb} MB a call.
 - pandas 3: text has dtype "str", chained inplace calls change nothing, and putting floats into an \
 integer column raises."""
 
@@ -84,6 +89,8 @@ class Brief:
     @property
     def before(self) -> list[Step]:
         """The parent's steps that run before this one."""
+        if self.parent == BASELINE:  # Which may not be scored yet.
+            return []
         return self.study.steps_before(self.study.trial(self.parent), self.operator, self.job)
 
     @property
@@ -91,12 +98,11 @@ class Brief:
         return self.study.inputs(self.before, self.job)
 
 
-def write_prefix(study: StudyState, operator: Operator, inputs: Inputs, progress: Progress) -> str:
+def write_prefix(study: StudyState, operator: Operator, inputs: Inputs) -> str:
     task, form = _task(study, operator, inputs), _form(study, operator)
-    scores = _scores(study, operator, progress) if study.problem.target else ""
-    room = max(PREFIX_TOKENS - count_tokens(task + form + scores), LEAST_COLUMN_TOKENS)
+    room = max(PREFIX_TOKENS - count_tokens(task + form), LEAST_COLUMN_TOKENS)
     data = _data(study, operator, inputs, int(room * CHARACTERS_PER_TOKEN))
-    return "\n\n".join(filter(None, [task, form, data, scores]))
+    return "\n\n".join([task, form, data])
 
 
 def _form(study: StudyState, operator: Operator) -> str:
@@ -109,7 +115,8 @@ def _form(study: StudyState, operator: Operator) -> str:
     if not operator.defines:
         return f"{text}Write literals only."
     text += COLUMN_RULES if {"transform", "prepare"} & set(operator.defines) else ""
-    text += CODE_RULES.format(**vars(study.runner.open_sandbox().limits))
+    text += CODE_RULES.format(imports=IMPORTS, **vars(study.runner.open_sandbox().limits))
+    text += TUNING_RULE if study.problem.target and operator.returns != "parameters" else ""
     if operator.blocks:
         text += f"\n- `from sem_tools.blocks import ...` offers {operator.blocks}."
     return text
@@ -119,8 +126,8 @@ def _task(study: StudyState, operator: Operator, inputs: Inputs) -> str:
     problem, lines = study.problem, ["# Task", cut_to(operator.task(inputs), 700)]
     if operator.instruction:
         lines.append(f"The user asks: {cut_to(operator.instruction, 500)}")
-    if problem.description:
-        lines.append(f"Context: {cut_to(problem.description, 300)}")
+    if context := study.context():
+        lines.append(f"Context: {cut_to(context, 500)}")
     if problem.target:
         labels = {
             "binary": "y is 1 for the positive class and 0 otherwise",
@@ -176,24 +183,4 @@ def _data(study: StudyState, operator: Operator, inputs: Inputs, budget: int) ->
         lines += shown
     if sides and "transform" in operator.defines:
         lines.append("fit and transform get side tables if they have a parameter named `tables`.")
-    return "\n".join(lines)
-
-
-def _scores(study: StudyState, operator: Operator, progress: Progress) -> str:
-    metric, baseline = study.data.goal.metric, study.trials()[0].value
-    lines = [
-        "# Scores",
-        f"Baseline {metric.name}: {plain(metric.shown(baseline))} over {len(study.evaluator.folds)} "
-        "folds. A positive gain is always better.",
-    ]
-    if (search := study.search(progress)) is None:
-        return "\n".join(lines)
-    if to_beat := operator.to_beat(search):
-        lines.append(to_beat[0])
-        if gain := to_beat[1]:
-            # The sealed rows are a third as many, and the first verdict asks for more confidence.
-            least = plain(2 * (gain.high - gain.value))
-            lines.append(
-                f"For features like those, the verdict can detect gains from about {least}."
-            )
     return "\n".join(lines)

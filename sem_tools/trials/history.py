@@ -1,43 +1,55 @@
-"""The part of a brief that changes from step to step: memories, inspirations and failures."""
+"""The part of a brief that changes from step to step: what it builds on, memories and inspirations."""
 
+import ast
 from collections.abc import Sequence
+from contextlib import suppress
 
+from sem_tools.errors import ProgramError
 from sem_tools.tables.profile import quoted, within
 from sem_tools.tokens import count_tokens, cut_to
+from sem_tools.trials.brief import Brief
 from sem_tools.trials.state import StudyState
-from sem_tools.trials.trial import Trial
-from sem_tools.wording import signed
+from sem_tools.trials.trial import BASELINE, Trial
+from sem_tools.wording import plain, signed
 
-BRIEF_TOKENS = 3500
+BRIEF_TOKENS = 3700
 LEAST_CODE_TOKENS = 300
-PATH_CHARACTERS = 600
-OTHERS_CHARACTERS = 600
+LEAST_SUMMARY_CHARACTERS = 600
 RANKING_MEASURES = ("score", "accuracy", "rmse")
+POOLING = (
+    "To beat: the built-in author, which searches behind this brief. "
+    "Features are the unit, so send many in one program. Each gets its own gain, and one that fails "
+    "is cut. All that you submit stay in a pool with its features, whose best subset is the "
+    "result: send only new or revised features. The built-in author also builds windows, effects "
+    "and formulas on your columns, so offer the dates and keys that no column states."
+)
 
 
-def write_history(
-    study: StudyState, name: str, parent: Trial, inspirations: Sequence[Trial], used: int
-) -> str:
-    """As much as fits beside the `used` tokens of the brief's prefix."""
-    trials = study.trials()
+def write_history(brief: Brief, parent: Trial, inspirations: Sequence[Trial], room: int) -> str:
+    """As much as fits in `room` tokens."""
+    study, name = brief.study, brief.operator
+    trials = study.records.trials()
+    lines = ["# So far", *_standing(study, trials), _builds_on(brief)]
+    if is_pooled := brief.job.offers_features and study.records.recall("pooling"):
+        lines.append(POOLING)
     if not any(trial.step == name for trial in trials):
-        if not parent.steps:
-            return "# So far\nNothing has been tried for this step."
-        return f"# So far\nYour program is a new step, added to:\n{summarise(parent, trials[0])}"
+        return "\n".join([*lines, "Nothing has been tried for this step."])
     path = [parent]
     while path[-1].parent:
         path.append(trials[path[-1].parent])
     others = [t for t in reversed(trials) if t.step == name and t.id not in {p.id for p in path}]
-    lines = ["# So far"]
-    for title, group, room in (
-        ("The path to here", path, PATH_CHARACTERS),
-        ("Elsewhere", others, OTHERS_CHARACTERS),
-    ):
-        if told := within((summarise(t, trials[0]) for t in group if t.programs), room):
+    characters = max(room // 2, LEAST_SUMMARY_CHARACTERS)
+    for title, group in (("The path to here", path), ("Elsewhere", others)):
+        if told := within((summarise(t, trials) for t in group if t.programs), characters):
             lines += [f"{title}, latest first:", *told]
-    room = max(BRIEF_TOKENS - used - count_tokens("\n".join(lines)), LEAST_CODE_TOKENS)
+    room = max(room - count_tokens("\n".join(lines)), LEAST_CODE_TOKENS)
+    aim = "The best program" if is_pooled else "Improve on this; a new program replaces it whole"
     shown: set[str] = set()
-    for trial in (parent, *inspirations):
+    for title, trial in [
+        (aim, parent),
+        *(("For inspiration", trial) for trial in inspirations),
+        *(("Earlier on the path", trial) for trial in path[1:]),
+    ]:
         program = trial.programs.get(name)
         if (
             program is None
@@ -46,33 +58,64 @@ def write_history(
         ):
             continue
         shown.add(program.digest)
-        aim = (
-            "Improve on this; a new program replaces it whole"
-            if trial is parent
-            else "For inspiration"
-        )
         source = cut_to(program.source, room)
         cut = "" if source == program.source else f"# (cut; call show_study for trial {trial.id})"
-        lines.append(f"{aim} (trial {trial.id}, {signed(trial.gain(trials[0]))}):")
+        lines.append(f"{title} (trial {trial.id}, {_outcome(trial, trials)}):")
         lines.append(f"```python\n{source.rstrip()}\n{cut}```")
         room -= count_tokens(source) + 30
     return "\n".join(lines)
 
 
-def summarise(trial: Trial, baseline: Trial) -> str:
+def _builds_on(brief: Brief) -> str:
+    if not (before := [step.name for step in brief.before]):
+        return "Your program reads the table's own columns, and no other program's."
+    steps = " ".join(within(before, 300))
+    return f"Your program runs after these steps of trial {brief.parent}, and reads their columns: {steps}."
+
+
+def _standing(study: StudyState, trials: Sequence[Trial]) -> list[str]:
+    """From what is on record, so that no brief waits for a model."""
+    if not trials or not (baseline := trials[BASELINE].score):
+        return []
+    metric, best = study.data.goal.metric, study.best()
+    lines = [
+        f"Baseline {metric.name}: {plain(metric.shown(baseline.value))} over {len(baseline.folds)} "
+        "folds. A positive gain is always better."
+    ]
+    if best.is_pooled and best.score:
+        gain = best.score.gain_over(baseline)
+        told = within((quoted(f"{name}: {why}", 160) for name, why in best.features.items()), 700)
+        # The sealed rows are a third as many, and the first verdict asks for more confidence.
+        lines.append(
+            f"The pool gains {gain} with {'; '.join(told)}. For features like those, the "
+            f"verdict can detect gains from about {plain(2 * (gain.high - gain.value))}."
+        )
+    return lines
+
+
+def summarise(trial: Trial, trials: Sequence[Trial]) -> str:
     if trial.error:
         return f"Trial {trial.id} failed: {quoted(trial.error, 120)}"
     if not trial.steps:
         return f"Trial {trial.id}: the baseline, with no step"
-    importance = trial.permutation_importance
+    importance, outcome = trial.permutation_importance, _outcome(trial, trials)
     names = sorted(trial.features, key=lambda feature: -importance.get(feature, 0))
     parts = (quoted(n, 80) + (f" {importance[n]:+.2g}" if n in importance else "") for n in names)
-    outcome = f"gain {signed(trial.gain(baseline))}" if trial.score else "passed its checks"
-    if trial.score and trial.status == "pruned":
-        outcome += f" on {len(trial.score.folds)} fold(s), then pruned"
     if own := [f"{k} {v:.4g}" for k, v in trial.measures.items() if k in RANKING_MEASURES]:
         outcome += f"; a step's own measure: {', '.join(own)}"
     outcome += f"; steps {' '.join(within(trial.programs, 120))}"
+    with suppress(ProgramError):
+        if trial.own_step and (idea := ast.get_docstring(trial.own_step.program.tree())):
+            outcome += f"; its idea: {quoted(idea, 240)}"
     if names:
         outcome += f"; {'importances' if importance else 'columns'} {', '.join(within(parts, 260))}"
     return f"Trial {trial.id}: {outcome}"
+
+
+def _outcome(trial: Trial, trials: Sequence[Trial]) -> str:
+    if not trial.score:
+        return "passed its checks"
+    if trial.status != "pruned":
+        return f"gain {signed(trial.gain(trials[BASELINE]))}"
+    leader, folds = max(trials, key=lambda each: each.value), len(trial.score.folds)
+    return f"pruned at {signed(trial.gain(leader))} against trial {leader.id} on the same {folds} fold(s)"

@@ -10,6 +10,7 @@ from itertools import takewhile
 import numpy as np
 import pandas as pd
 
+from sem_tools.caching import Memo
 from sem_tools.digests import digest
 from sem_tools.errors import InputError
 from sem_tools.evaluation.dataset import Dataset
@@ -36,12 +37,13 @@ from sem_tools.tables.frames import copy_groups
 from sem_tools.tables.seals import Seals
 from sem_tools.tables.splits import Fold, Splitter
 from sem_tools.trials.records import Records
-from sem_tools.trials.trial import BASELINE, Trial
+from sem_tools.trials.trial import Trial, comparable_gains
 from sem_tools.wording import signed
 
 MAX_SEARCH_ROWS = 100_000
 QUICK_FROM_ROWS = 1500
 SEARCH_FOLDS = 3
+SCREENED_ROWS = 30_000
 PREVIEW_CHARACTERS = 2500
 
 
@@ -58,6 +60,7 @@ class StudyState:
         self.disclosure, self.records = runner.disclosure, Records(storage, id)
         self._catalog, self._bind = TableCatalog(storage, self.disclosure), bind
         self._lock = threading.RLock()
+        self.predictions: Memo[pd.DataFrame] = Memo(4)
 
     @cached_property
     def data(self) -> Dataset:
@@ -102,6 +105,17 @@ class StudyState:
         return Evaluator(
             self.data, self.data.focused(self.folds_of(rows)), self.runner, None, model
         )
+
+    @cached_property
+    def quick_evaluator(self) -> Evaluator:
+        """For tuning and pooling, which try many variants of the programs that `evaluator` runs."""
+        return self.evaluator.with_model(self.evaluator.model.quick)
+
+    @property
+    def screening_folds(self) -> range:
+        """Those of its folds that each variant runs on: the last, and fewer the more rows there are."""
+        folds = range(len(self.evaluator.folds))
+        return folds[-max(2, SCREENED_ROWS // len(self.training_rows)) :]
 
     @property
     def _screens_quickly(self) -> bool:
@@ -244,6 +258,7 @@ class StudyState:
     def ranked(self) -> list[Trial]:
         """The trials that ran, best first: by required steps done, then by score. Rejected ones end it."""
         trials, jobs, rejected = self.trials(), self.records.operators(), self.records.rejected()
+        gains = comparable_gains(trials)
 
         def standing(trial: Trial) -> tuple[bool, int, bool, float, int]:
             done, order = (
@@ -254,11 +269,16 @@ class StudyState:
                 trial.id not in rejected,
                 done,
                 trial.status != "pruned",
-                trial.gain(trials[BASELINE]),
+                gains[trial.id],
                 order,
             )
 
         return sorted((t for t in trials if t.status != "failed"), key=standing, reverse=True)
+
+    def accepted(self) -> list[Trial]:
+        """`ranked`, without the rejected."""
+        rejected = self.records.rejected()
+        return [trial for trial in self.ranked() if trial.id not in rejected]
 
     def best(self) -> Trial:
         """The first of `ranked`, which may be the baseline."""
@@ -266,11 +286,16 @@ class StudyState:
 
     def candidate(self) -> Trial:
         """The best trial that has a step and is not rejected, even if it is behind the baseline."""
-        ranked, rejected = self.ranked(), self.records.rejected()
-        return next((t for t in ranked if t.steps and t.id not in rejected), ranked[0])
+        return next((trial for trial in self.accepted() if trial.steps), self.best())
 
-    def parent(self, id: int | None) -> Trial:
-        return self.best() if id is None else self.trial(id)
+    def parent(self, id: int | None, operator: Operator | None = None) -> Trial:
+        """By default the best trial. New features are not built on the pool, which they are to join."""
+        if id is not None:
+            return self.trial(id)
+        if not self.records.trials():  # Which spares a first brief the baseline's score.
+            return Trial()
+        stands_alone = operator is not None and operator.offers_features
+        return next(trial for trial in self.ranked() if not (stands_alone and trial.is_pooled))
 
     def steps_before(self, parent: Trial, name: str, operator: Operator) -> list[Step]:
         """The parent's steps that run before a step of this name, which may be one of its own."""
@@ -313,6 +338,10 @@ class StudyState:
             after = step.run(folds, FoldData(before, before[:1]), 0).train
         changes = self.disclosure.changes(before, after, PREVIEW_CHARACTERS)
         return measures, [*operator.remarks(step.program, before), *changes]
+
+    def context(self) -> str:
+        """What a brief says of where its step will run."""
+        return self.problem.description
 
     def model_description(self) -> str:
         return self.data.goal.model.description

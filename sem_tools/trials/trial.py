@@ -1,6 +1,6 @@
 """A trial: an ordered list of steps, and how they fared together."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Literal
 
@@ -16,7 +16,7 @@ from sem_tools.programs.program import Program
 from sem_tools.wording import plain, signed
 
 BASELINE = 0
-BUILT_IN = "builtin"
+BUILT_IN, POOL = "builtin", "pool"
 
 
 class Trial(BaseModel, extra="forbid"):
@@ -56,6 +56,10 @@ class Trial(BaseModel, extra="forbid"):
     score: Score | None = None
     error: str | None = None
     features: dict[str, str] = {}
+    failed_features: dict[str, str] = {}
+    """The error of each feature that was cut from the author's program, so that the rest could run."""
+    constants: dict[str, Any] = {}
+    """The values that tuning wrote into the program."""
     dropped: list[str] = []
     asked_drops: list[str] = []
     """Input columns that an author would drop. They stay, unless a verdict proves that dropping helps."""
@@ -72,6 +76,24 @@ class Trial(BaseModel, extra="forbid"):
     def programs(self) -> dict[str, Program]:
         """Each step's program, by the step's name."""
         return {step.name: step.program for step in self.steps}
+
+    @property
+    def own_step(self) -> Step | None:
+        """The step that differs from the parent's."""
+        return next((step for step in self.steps if step.name == self.step), None)
+
+    @property
+    def is_pooled(self) -> bool:
+        """Whether the pool placed any of its steps."""
+        return any(step.pooled_from for step in self.steps)
+
+    def with_program(self, program: Program, **changes: Any) -> "Trial":
+        """A draft with another program in its own step."""
+        steps = [
+            step.model_copy(update={"program": program}) if step.name == self.step else step
+            for step in self.steps
+        ]
+        return self.model_copy(update={"steps": steps, **changes})
 
     @property
     def key(self) -> Hashable:
@@ -121,6 +143,17 @@ class Trial(BaseModel, extra="forbid"):
         ]
         sources = {step.name: step.program.source for step in self.steps}
         return card(f"Trial {self.id}: {self.status}", lines, features, sources)
+
+
+def comparable_gains(trials: Sequence[Trial]) -> dict[int, float]:
+    """Each trial's gain. A pruned one's is the leader's, less how far it trailed on its own folds."""
+    baseline, leader = trials[BASELINE], max(trials, key=lambda trial: trial.value)
+    return {
+        trial.id: leader.gain(baseline) + min(trial.gain(leader), 0)
+        if trial.status == "pruned"
+        else trial.gain(baseline)
+        for trial in trials
+    }
 
 
 @contextmanager

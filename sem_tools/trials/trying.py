@@ -12,9 +12,11 @@ from sem_tools.evaluation.restating import models_among
 from sem_tools.operators.step import column_steps
 from sem_tools.parallel import parallel_map
 from sem_tools.programs.runner import needs_sandbox
+from sem_tools.programs.slicing import features_at, keeping
 from sem_tools.progress import Progress
 from sem_tools.trials.state import StudyState
 from sem_tools.trials.trial import Trial
+from sem_tools.trials.tuning import tuned
 
 
 def try_drafts(
@@ -27,6 +29,7 @@ def try_drafts(
     """The best draft of each group, with its outcome. A group is one program's variants."""
     if study.problem.target is None:
         return parallel_map(lambda group: _checked(study, group[0]), groups)
+    groups = [[tuned(study, draft, progress) for draft in group] for group in groups]
     drafts = [draft for group in groups for draft in group]
     # A trial that leaves out work which the user asked for is no match for one that does it.
     jobs = study.records.operators()
@@ -34,13 +37,37 @@ def try_drafts(
     to_beat = incumbent.score if all(steps <= done for steps in others) else None
     runs = [partial(study.evaluator.run, draft.steps) for draft in drafts]
     candidates = iter(race(runs, len(study.evaluator.folds), to_beat, progress, pruner))
-    trials = []
-    for group in groups:
+    trials, smaller = list[Trial](), dict[int, Trial]()
+    for place, group in enumerate(groups):
         draft, best = max(zip(group, candidates, strict=False), key=lambda pair: pair[1].standing)
         is_best = best.running and best.score.value > incumbent.value
         explain = is_best or pruner is None or pruner.diagnose_all
         trials.append(_scored(study, draft, best, explain))
+        if best.error and (rest := _without_failing(study, draft, best.error)):
+            smaller[place] = rest
+    if smaller:
+        again = try_drafts(study, [[d] for d in smaller.values()], progress, pruner, incumbent)
+        for place, trial in zip(smaller, again, strict=True):
+            trials[place] = trials[place] if trial.error else trial
     return trials
+
+
+def _without_failing(study: StudyState, draft: Trial, error: ProgramError) -> Trial | None:
+    """The draft without the features that this error is due to, if that leaves any."""
+    step = draft.own_step
+    if not (step and step.name == error.step and step.operator.offers_features):
+        return None
+    if not (error.features or error.lines):
+        return None
+    try:
+        names = study.evaluator.transformer.proxy(step.program).declared()
+    except ProgramError:
+        return None
+    failing = error.features or features_at(step.program, names, error.lines)
+    if not 0 < len(rest := [name for name in names if name not in failing]) < len(names):
+        return None
+    errors = draft.failed_features | dict.fromkeys(failing, study.disclosure.failure(error))
+    return draft.with_program(keeping(step.program, names, rest), failed_features=errors)
 
 
 def failed(study: StudyState, draft: Trial, error: ProgramError) -> Trial:

@@ -1,3 +1,4 @@
+import re
 import signal
 import subprocess
 import sys
@@ -6,6 +7,7 @@ import zlib
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -229,3 +231,78 @@ def test_a_cluster_scores_trials_and_survives_losing_a_node(
     optimize(alone, model, steps=8)
     assert not nodes
     assert [t.score for t in study.trials()] == [t.score for t in alone.trials()]
+
+
+@pytest.mark.parametrize(("behind", "explores"), [(0.282, True), (0.284, False)])
+def test_the_exploration_term_is_that_of_the_paper(behind, explores):
+    """With 6 nodes, 0.5 * sqrt(ln 6 / n) is 0.2829 more for one visit than for three."""
+    tree = Tree(trials_of([0, 1, 1 - behind, 0, 1, 1], [None, 0, 0, 0, 1, 4]))
+    chosen = POLICIES["mcts"](tree, np.random.default_rng(0)).parent.trial.id
+    assert chosen == (2 if explores else 1)
+
+
+def test_a_pruned_trial_is_compared_on_its_own_folds():
+    """Its one fold is where every feature gains most, and the leader is ahead there too."""
+    folds = [[0, 0, 0], [9, 1, 1], [8], [7, 2, 0]]
+    trials = [
+        Trial(id=i, parent=0 if i else None, score=Score(folds=values, replicates=[]))
+        for i, values in enumerate(folds)
+    ]
+    trials[2].status = "pruned"
+    nodes = Tree(trials).nodes
+    assert nodes[2].utility < nodes[3].utility < nodes[1].utility == 1
+
+
+class Climber:
+    """Knows nothing but its brief: it adds one product to the program that it is to improve."""
+
+    name = "climber"
+
+    def write(self, brief):
+        shown = re.search(r"Improve on this.*?```python(.*?)```", brief.text, re.S)
+        kept = set(re.findall(r"'(\w\w)':", shown[1] if shown else ""))
+        new = next((pair for pair in ("ab", "cd", "ef") if pair not in kept), "ab")
+        features = dict.fromkeys(sorted({*kept, new}), "A product.")
+        return (
+            f'"""Adds {new}."""\nFEATURES = {features}\ndef transform(df):\n'
+            "    return {name: df[name[0]] * df[name[1]] for name in FEATURES}"
+        )
+
+
+def test_a_search_climbs_only_by_what_its_briefs_remember(tmp_path, confined):
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(600, 6)), columns=list("abcdef"))
+    frame = X.assign(y=X.a * X.b + X.c * X.d + X.e * X.f)
+    found = {
+        policy: optimize(
+            study_of(Workspace(tmp_path / policy), frame, folds=2),
+            Climber(),
+            policy=policy,
+            steps=16,
+        )
+        for policy in ("truncation", "random")
+    }
+    assert list(found["truncation"].best.features) == ["ab", "cd", "ef"]
+    assert list(found["random"].best.features) == ["ab"]
+    text = found["truncation"].study.ask(tokens=10_000).text
+    assert 'its idea: "Adds cd."' in text and text.count("Earlier on the path") == 2
+
+
+def test_a_step_can_evolve_every_operator_in_turn(workspace, confined):
+    study = study_of(workspace, churn(400), folds=2)
+    study.add(GenFeatures(instruction="More"))
+
+    def script(prompt):
+        is_second = "More" in prompt
+        return {"source": feature("df.f.abs()", name="g") if is_second else feature("df.a * df.b")}
+
+    found = optimize(study, model := ScriptedModel(script=script), steps=1, evolve="all")
+    assert [list(trial.features) for trial in study.trials()] == [[], ["f"], ["f", "g"]]
+    assert '"f": float64' in model.prompts[1] and found.stopped_by == "steps"
+    optimize(study, model, steps=1, evolve="all")
+    assert len(model.prompts) == 2
+
+    call, asked = Call(workspace, Progress()), {"study": study.id, "evolve": "all", "steps": 2}
+    first = optimize_tool.run(call, asked)
+    (trial,) = study.tell([feature("df.a * df.c")], first["operator"], first["parent"])
+    second = optimize_tool.run(call, asked)
+    assert (second["operator"], second["parent"]) == ("sem_gen_features_2", trial.id)

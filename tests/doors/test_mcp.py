@@ -69,7 +69,7 @@ async def test_an_agent_goes_from_file_to_export_over_stdio_and_docker(folder):
         brief = (await finished(client, "sem_gen_features", study=study, instruction="Churn!"))[
             "brief"
         ]
-        for needed in ("Churn!", "LightGBM", '"Oslo"', "To beat", "can detect"):
+        for needed in ("Churn!", "LightGBM", '"Oslo"', "To beat", "rapidfuzz"):
             assert needed in brief
         programs = [PRODUCT, feature("df['a'] - df['a'].mean()")]
         good, bad = (await finished(client, "submit_programs", study=study, programs=programs))[
@@ -78,6 +78,7 @@ async def test_an_agent_goes_from_file_to_export_over_stdio_and_docker(folder):
         assert good["ran_in"] == "docker"
         assert good["interval"][0] < good["gain"] < good["interval"][1]
         assert "to fit" in bad["error"]
+        assert "can detect" in (await finished(client, "sem_gen_features", study=study))["brief"]
         assert (await finished(client, "get_verdict", study=study))["verdict"] == "better"
         files = (await finished(client, "export", study=study))["files"]
     assert sorted(files) == sorted(map(str, (folder / "sem-tools-out").iterdir()))
@@ -160,7 +161,7 @@ async def test_every_tool_is_fully_described_and_refuses_unknown_arguments():
             assert tool.description and tool.annotations.read_only_hint is not None
             assert "This takes: " in await refusal(client, tool.name, nope=1)
     seen = [tool.model_dump(include={"name", "description", "input_schema"}) for tool in tools]
-    assert count_tokens(json.dumps(seen)) < 7300  # Tokenizers count a fifth less of this text.
+    assert count_tokens(json.dumps(seen)) < 7000  # Tokenizers count a fifth less of this text.
 
 
 @pytest.mark.parametrize("mode", [{}, {"mode": "legacy"}])

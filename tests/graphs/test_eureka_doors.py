@@ -60,8 +60,7 @@ def test_an_agent_plans_codes_and_ranks_over_mcp(workspace, confined, tmp_path):
     assert "ab" in pd.read_csv(tmp_path / "out.csv")
 
 
-def test_a_wide_tables_brief_keeps_its_question(workspace, monkeypatch):
-    monkeypatch.setattr("sem_tools.operators.GenFeatures.to_beat", lambda *_: None)
+def test_a_wide_tables_brief_keeps_its_question(workspace):
     frame = churn(80)
     wide = {f"reading_of_sensor_number_{n}": frame["c"] + n * frame["d"] for n in range(90)}
     study = study_of(workspace, frame.join(pd.DataFrame(wide)), folds=2)

@@ -42,8 +42,6 @@ def prefers(words):
 
 @pytest.fixture
 def study(workspace, monkeypatch, no_builtin_features):
-    # The brief's reference search takes longer than the rest of a test.
-    monkeypatch.setattr("sem_tools.operators.GenFeatures.to_beat", lambda *_: None)
     return study_of(workspace, churn(500), folds=2, description="Churn of a phone plan.")
 
 

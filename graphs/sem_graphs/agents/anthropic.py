@@ -1,6 +1,7 @@
 """A tool as the anthropic SDK's tool runner takes it."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from anthropic.lib.tools import BetaAsyncBuiltinFunctionTool, BetaBuiltinFunctionTool, ToolError
 from anthropic.types.beta import BetaToolParam
@@ -24,10 +25,14 @@ class _Described:
 
 
 class RunnerTool(_Described, BetaBuiltinFunctionTool):
-    def call(self, input: object) -> str:
-        return answer(self.tool, self.workspace, input, ToolError)
+    def call(self, input: object) -> Any:
+        return answer(self.tool, self.workspace, input, ToolError).content(_image)
 
 
 class AsyncRunnerTool(_Described, BetaAsyncBuiltinFunctionTool):
-    async def call(self, input: object) -> str:
-        return await answer_async(self.tool, self.workspace, input, ToolError)
+    async def call(self, input: object) -> Any:
+        return (await answer_async(self.tool, self.workspace, input, ToolError)).content(_image)
+
+
+def _image(data: str) -> dict[str, Any]:
+    return {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": data}}

@@ -27,8 +27,13 @@ class LangChainTool(BaseTool):
             workspace=workspace,
         )
 
-    def _run(self, /, **arguments: Any) -> str:
-        return answer(self.tool, self.workspace, arguments, ToolException)
+    def _run(self, /, **arguments: Any) -> Any:
+        return answer(self.tool, self.workspace, arguments, ToolException).content(_image)
 
-    async def _arun(self, /, **arguments: Any) -> str:
-        return await answer_async(self.tool, self.workspace, arguments, ToolException)
+    async def _arun(self, /, **arguments: Any) -> Any:
+        found = await answer_async(self.tool, self.workspace, arguments, ToolException)
+        return found.content(_image)
+
+
+def _image(data: str) -> dict[str, str]:
+    return {"type": "image", "base64": data, "mime_type": "image/png"}
