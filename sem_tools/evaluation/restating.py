@@ -15,10 +15,15 @@ MIN_COLUMNS, MAX_COLUMNS = 4, 60
 FITTED_ROWS, PROBED_ROWS = 2000, 40
 
 
-def models_among(evaluator: Evaluator, steps: Sequence[FoldStep], result: FoldResult) -> list[str]:
-    """`result` is the first fold's. Each input column is changed in turn, to see who reads it."""
+def models_among(
+    evaluator: Evaluator, steps: Sequence[FoldStep], result: FoldResult, entities: Sequence[str]
+) -> list[str]:
+    """`result` is the first fold's. Each input column is changed in turn, to see who reads it.
+
+    Entities do not count: what is known of a customer is information.
+    """
     data, fold = evaluator.data, evaluator.folds[0]
-    names = [name for name in data.X if name not in data.setup.hidden][:MAX_COLUMNS]
+    names = [name for name in data.X if name not in {*data.setup.hidden, *entities}][:MAX_COLUMNS]
     if len(names) < MIN_COLUMNS:
         return []
     made = result.part.valid[[name for name in result.part.reasons if name not in data.X]]

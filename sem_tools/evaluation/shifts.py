@@ -50,6 +50,10 @@ class Shift(BaseModel):
         return [(n, f) for n, f in cut if all(len(s) >= MIN_FOLD_ROWS and np.ptp(y[s]) for s in f)]
 
 
+def entity_columns(shifts: Sequence[Shift]) -> list[str]:
+    return [shift.column for shift in shifts if shift.kind == "new_entities"]
+
+
 def find_shifts(data: Dataset, rows: np.ndarray) -> list[Shift]:
     """What the problem's own split leaves open."""
     problem = data.problem

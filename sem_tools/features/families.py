@@ -43,7 +43,10 @@ def class_labels(evaluator: Evaluator) -> list[Label]:
 class Errors:
     """What the model gets wrong after some steps, on the rows that its folds validate on."""
 
-    def __init__(self, evaluator: Evaluator, before: Sequence[FoldStep]) -> None:
+    def __init__(
+        self, evaluator: Evaluator, before: Sequence[FoldStep], entities: Sequence[str]
+    ) -> None:
+        self.entities = entities
         self.evaluator, self.results = evaluator, evaluator.run_all(before)
         self.rows, errors = residuals(evaluator, self.results)
         self.X = pd.concat([result.part.valid for result in self.results], ignore_index=True)
@@ -54,7 +57,9 @@ class Errors:
 
     @cached_property
     def values(self) -> Values:
-        return Values(self.X.drop(columns=self.evaluator.data.setup.hidden, errors="ignore"))
+        return Values(
+            self.X.drop(columns=self.evaluator.data.setup.hidden, errors="ignore"), self.entities
+        )
 
     def seen_without(self, fold: int) -> np.ndarray:
         """The places among `rows` that a proposal for `fold` may learn from."""
@@ -69,7 +74,7 @@ class Families:
     def __init__(self, errors: Errors, most: int, avoid: Set[str], unsteady: Set[str]) -> None:
         self.errors, self.most, self.unsteady = errors, most, unsteady
         self.values = (
-            Values(errors.values.X.drop(columns=list(avoid), errors="ignore"))
+            Values(errors.values.X.drop(columns=list(avoid), errors="ignore"), errors.entities)
             if avoid
             else errors.values
         )

@@ -13,7 +13,7 @@ from sem_tools.evaluation.entities import is_named_like_id
 from sem_tools.evaluation.evaluator import Evaluator
 from sem_tools.evaluation.folds import FoldStep, NewColumns
 from sem_tools.evaluation.shifted import shifted_scores
-from sem_tools.evaluation.shifts import Shift
+from sem_tools.evaluation.shifts import Shift, entity_columns
 from sem_tools.features.confirming import Confirmer, Proposal
 from sem_tools.features.families import Errors, Families
 from sem_tools.progress import Progress
@@ -38,7 +38,7 @@ class FeatureSearch:
 
     @cached_property
     def errors(self) -> Errors:
-        return Errors(self.evaluator, self.before)
+        return Errors(self.evaluator, self.before, entity_columns(self.shifts))
 
     def features(self, most: int) -> Proposal | None:
         def compute() -> dict[str, Any] | None:

@@ -1,5 +1,6 @@
 """Label-free stand-ins for candidate features: each row's bin, computed once and shared."""
 
+from collections.abc import Collection
 from functools import cached_property
 
 import numpy as np
@@ -18,8 +19,8 @@ EDGE_SAMPLE = 2000
 
 
 class Values:
-    def __init__(self, X: pd.DataFrame) -> None:
-        self.X = X
+    def __init__(self, X: pd.DataFrame, entities: Collection[str] = ()) -> None:
+        self.X, self.entities = X, entities
         self.kinds = {name: kind_of(column) for name, column in X.items()}
         self.codes = {name: pd.factorize(column, sort=True)[0] + 1 for name, column in X.items()}
         self._levels = {
@@ -43,7 +44,8 @@ class Values:
 
     def is_entity(self, name: str) -> bool:
         """Whether the column names many things, and measures none."""
-        return self.levels(name) > 12 and (name not in self.numbers or is_named_like_id(name))
+        is_id = name in self.entities or is_named_like_id(name)
+        return self.levels(name) > 12 and (name not in self.numbers or is_id)
 
     def is_level(self, name: str) -> bool:
         """Whether rows with the same value are of one kind."""

@@ -48,6 +48,11 @@ class Pool:
                 records.add_trial(trial)
         return records.recall(self._search_name([])) is not None
 
+    def built_in_gain(self) -> float | None:
+        """That of its plain search, once it has ended."""
+        found = self._study.records.recall(self._search_name([]))
+        return None if found is None else Trial(**found).gain(self._study.trial(BASELINE))
+
     def gains(self, trial: Trial, progress: Progress) -> dict[str, float]:
         """What each feature of a trial's own step adds, alone, to the steps before it."""
         self._members.all()

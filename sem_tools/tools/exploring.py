@@ -55,7 +55,7 @@ def query(
 
 @tool(read_only=True)
 def explore(call: Call, study: str, code: str, trial: int | None = None) -> Printed:
-    """Run Python in the sandbox; returns what it prints, and matplotlib plots. It has pd, np, `y`,
+    """Run Python in the sandbox; returns 4,000 characters of prints, and matplotlib plots. It has pd, np, `y`,
     `tables`, and the unsealed rows as `df`, with the best trial's out-of-fold `prediction` and
     `residual` (truth less prediction). Nothing is kept between calls.
     """
@@ -78,5 +78,7 @@ def explore(call: Call, study: str, code: str, trial: int | None = None) -> Prin
         images=list(map(str, paths)),
         residuals_of_trial=chosen.id if opened.problem.target else None,
         seconds=round(time.monotonic() - started, 1),
-        notice=DATA_NOTICE if printed == found.printed else f"Cut: print less. {DATA_NOTICE}",
+        notice=DATA_NOTICE
+        if printed == found.printed
+        else f"Cut at {PRINTED_TOKENS:,} tokens. {DATA_NOTICE}",
     )

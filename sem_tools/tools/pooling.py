@@ -17,7 +17,8 @@ class Pooled(BaseModel):
     trial: int
     gain: float
     interval: list[float]
-    features: list[str]
+    features: dict[str, float]
+    built_in_gain: float | None = None
     notes: list[str] = []
 
 
@@ -55,6 +56,9 @@ def report_pool(study: "Study", progress: Progress) -> Pooled | None:
         trial=leader.id,
         gain=gain.value,
         interval=[gain.low, gain.high],
-        features=within(names, REPLY_CHARACTERS // 4),
+        features={
+            n: float(f"{importance.get(n, 0):.2g}") for n in within(names, REPLY_CHARACTERS // 4)
+        },
+        built_in_gain=pool.built_in_gain(),
         notes=notes,
     )

@@ -9,6 +9,7 @@ from sem_tools.evaluation.diagnostics import diagnose
 from sem_tools.evaluation.folds import FoldData
 from sem_tools.evaluation.pruning import Candidate, Pruner, race
 from sem_tools.evaluation.restating import models_among
+from sem_tools.evaluation.shifts import entity_columns
 from sem_tools.operators.step import column_steps
 from sem_tools.parallel import parallel_map
 from sem_tools.programs.runner import needs_sandbox
@@ -84,7 +85,9 @@ def _scored(study: StudyState, draft: Trial, candidate: Candidate, explain: bool
             found = outcome["diagnostics"] = diagnose(study.evaluator, results)
             found.worst_slices = study.disclosure.values(found.worst_slices, [])
             steps = column_steps(draft.steps)
-            found.models = models_among(study.evaluator, steps, results[0])
+            found.models = models_among(
+                study.evaluator, steps, results[0], entity_columns(study.shifts())
+            )
     except ProgramError as error:
         return failed(study, draft, error)
     status, seconds = (

@@ -23,7 +23,7 @@ from sem_tools.progress import Progress
 from sem_tools.tables.columns import listed
 from sem_tools.tables.splits import Fold
 from sem_tools.trials.state import StudyState
-from sem_tools.trials.trial import BUILT_IN, Trial
+from sem_tools.trials.trial import BUILT_IN, POOL, Trial
 from sem_tools.wording import plain, signed
 
 ERROR_BUDGET = 0.025
@@ -240,7 +240,7 @@ def _idle_features(study: StudyState, trial: Trial, progress: Progress) -> list[
         used := [name for name in optional if importance.get(name, 1) > 0]
     ):
         return []
-    if trial.author != BUILT_IN:  # Which has chosen among its features already.
+    if trial.author not in (BUILT_IN, POOL):  # They have chosen among their features already.
         folds = range(len(evaluator.folds))
         parts = parallel_map(lambda fold: evaluator.transformer.after(steps, fold), folds)
         used = Selector(evaluator, dict(enumerate(parts)), optional, progress).earning(used)
