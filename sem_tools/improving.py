@@ -9,18 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from sem_tools.authors.builtin import LINKED_FEATURES, own_table_job
-from sem_tools.errors import InputError, NothingFound, ProgramError, parse_arguments
+from sem_tools.authors.builtin import builtin_steps, own_table_job
+from sem_tools.errors import InputError, ProgramError, parse_arguments
 from sem_tools.evaluation.folds import FoldStep, NewColumns
 from sem_tools.export.result import Result
 from sem_tools.features.families import SMALL_TABLE_ROWS
-from sem_tools.operators import AggFeatures, Operator
+from sem_tools.operators import Step
 from sem_tools.problem import Problem, Question, Task
 from sem_tools.progress import Progress
 from sem_tools.study.study import Study
 from sem_tools.tables.columns import kind_of
 from sem_tools.tables.options import ReadOptions
-from sem_tools.trials.trial import BASELINE, Trial
+from sem_tools.trials.trial import BASELINE, BUILT_IN
 from sem_tools.workspace import Workspace
 
 OUTER_FOLDS_SECONDS, FULL_MODEL_SECONDS = 40, 12
@@ -176,6 +176,14 @@ def improve_study(
         progress.say("  one outer fold searched")
         return [NewColumns(found.program)] if found else []
 
+    def add_if_better(step: Step) -> Step | None:
+        nonlocal trial
+        (told,) = study.tell([step.program], step.operator, trial.id, BUILT_IN, progress)
+        if told.error:
+            raise ProgramError(f"The built-in author's program failed: {told.error}")
+        trial = max(trial, told, key=lambda each: each.value)
+        return told.own_step if trial is told else None
+
     with study.working(progress):
         goal = study.data.goal
         progress.say(
@@ -185,17 +193,11 @@ def improve_study(
             progress.say(f"Warning: {warning}")
         progress.say("Scoring the baseline")
         trial = study.trial(BASELINE)
-        if sides := study.data.problem.side_tables:
-            if not study.problem.links and (
-                loose := [n for n, side in sides.items() if not side.on]
-            ):
-                raise InputError(f"Side table {loose[0]!r} needs its keys in `on`.")
-            richer = _add_if_better(study, AggFeatures(k=LINKED_FEATURES), trial, searching)
-            search = study.search(progress)
-            trial = trial if richer is trial or (search and search.harmed(richer.steps)) else richer
-        room = LINKED_FEATURES - len(trial.features)
-        if room >= operator.k:
-            trial = _add_if_better(study, operator, trial, searching)
+        problem = study.data.problem
+        loose = [name for name, side in problem.side_tables.items() if not side.on]
+        if loose and not problem.links:
+            raise InputError(f"Side table {loose[0]!r} needs its keys in `on`.")
+        builtin_steps(study, [], searching, add_if_better)
         result = study.judge(trial, progress, search_again)
     return replace(result, seconds=round(monotonic() - started, 1))
 
@@ -217,13 +219,3 @@ def _affordable(
     if study.problem.estimator == "auto" and seconds < FULL_MODEL_SECONDS * outputs**0.5:
         changes["estimator_params"] = {"quick": True, **study.problem.estimator_params}
     return workspace.redefine(study, **changes) if changes else study
-
-
-def _add_if_better(study: Study, operator: Operator, parent: Trial, progress: Progress) -> Trial:
-    try:
-        trial = study.write(None, study.add(operator), parent.id, progress)
-    except NothingFound:
-        return parent
-    if trial.error:
-        raise ProgramError(f"The built-in author's program failed: {trial.error}")
-    return trial if trial.value > parent.value else parent

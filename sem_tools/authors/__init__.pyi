@@ -1,4 +1,5 @@
 from .base import Author as Author
+from .builtin import builtin_steps as builtin_steps
 from .conversation import Answer as Answer
 from .conversation import consult as consult
 from .conversation import model_name as model_name

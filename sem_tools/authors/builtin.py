@@ -1,12 +1,12 @@
 """The built-in author. It reads the rows and no text, and each operator says what it writes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
 from sem_tools.errors import AuthorError, NothingFound
 from sem_tools.features.families import SMALL_TABLE_ROWS
-from sem_tools.operators import AggFeatures, GenFeatures, Operator, Step
+from sem_tools.operators import AggFeatures, GenFeatures, Step
 from sem_tools.programs.program import Program
 from sem_tools.progress import Progress
 from sem_tools.trials.brief import Brief
@@ -39,25 +39,39 @@ def own_table_job(study: StudyState, most: int = LINKED_FEATURES) -> GenFeatures
 
 
 def builtin_steps(
-    study: StudyState, before: list[Step], avoid: Sequence[str], most: int, progress: Progress
+    study: StudyState,
+    before: Sequence[Step],
+    progress: Progress,
+    accept: Callable[[Step], Step | None] = lambda step: step,
+    avoid: Sequence[str] = (),
+    most: int = LINKED_FEATURES,
 ) -> list[Step]:
-    """The features that `improve` would add after these steps, with nothing recorded."""
-    problem, found = study.data.problem, list[Step]()
+    """Search the linked tables and then the row's own columns, after these steps.
+
+    Parameters
+    ----------
+    accept : callable
+        Given each step that is found, returns the step to go on from, or None to go on without.
+    avoid : list of str
+        Columns not to build on.
+    most : int
+        The features in all.
+    """
+    problem, own, found = study.data.problem, own_table_job(study, most), list[Step]()
     is_linked = problem.links or any(side.on for side in problem.side_tables.values())
-    jobs: list[Operator] = [own_table_job(study, most)]
-    if is_linked and not any(step.operator.offers_features for step in before):
-        jobs.insert(0, AggFeatures(k=min(most, LINKED_FEATURES)))
-    for job in jobs:
-        steps = [*before, *found]
-        if not (search := study.search(progress, steps)):
+    is_done = any(isinstance(step.operator, AggFeatures) and step.program.recipe for step in before)
+    for job in [AggFeatures(k=most), own] if is_linked and not is_done else [own]:
+        steps, room = (
+            [*before, *found],
+            most - sum(len(s.program.literal("FEATURES")) for s in found),
+        )
+        if room < job.k or not (search := study.search(progress, steps)):
             break
         search = replace(search, avoided=[*search.avoided, *avoid])
         with suppress(NothingFound):
             program = job.default_program(study.inputs(steps), search)
             assert isinstance(program, Program)
             step = Step(name=f"builtin_{len(steps) + 1}", operator=job, program=program)
-            if job is jobs[-1] or not search.harmed([*steps, step]):
-                found.append(step)
-                if len(program.literal("FEATURES")) + own_table_job(study, most).k > most:
-                    break
+            if job is own or not search.harmed([*steps, step]):
+                found += filter(None, [accept(step)])
     return found

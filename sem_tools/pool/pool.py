@@ -180,7 +180,7 @@ class Pool:
 
         def search() -> dict[str, object]:
             self._study.trials()
-            found = builtin_steps(self._study, before, avoid, self._most(), progress)
+            found = builtin_steps(self._study, before, progress, avoid=avoid, most=self._most())
             steps = [s.model_copy(update={"pooled_from": s.program.digest}) for s in found]
             draft = Trial(parent=BASELINE, steps=[*before, *steps], author=BUILT_IN)
             trial = self._tried(draft, progress) if found else None

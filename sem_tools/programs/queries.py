@@ -62,8 +62,8 @@ def query_keeping(sql: str, kept: Collection[str], prune: bool) -> Program:
     is_read = any(not c.table and c.name.lower() in gone for c in tree.find_all(exp.Column))
     group = tree.args.get("group")
     by_place = group and any(key.is_int and key.name != "1" for key in group.expressions)
-    is_plain = isinstance(tree, exp.Select) and not any(map(tree.args.get, ("distinct", "order")))
-    if prune and is_plain and not (is_read or by_place):
+    is_plain = not any(map(tree.args.get, ("distinct", "order")))
+    if prune and isinstance(tree, exp.Select) and is_plain and not (is_read or by_place):
         tree.set("expressions", [e for e in tree.selects if e.alias_or_name.lower() not in gone])
     else:
         columns = (exp.column(name, quoted=not name.isidentifier()) for name in ["row_id", *names])

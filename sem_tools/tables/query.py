@@ -27,7 +27,7 @@ LOCKED_DOWN: dict = {
 
 @contextmanager
 def locked_down(
-    frames: Mapping[str, pd.DataFrame], seconds: float, **settings: object
+    frames: Mapping[str, pd.DataFrame], seconds: float, **settings: int
 ) -> Iterator[duckdb.DuckDBPyConnection]:
     """A connection that reaches these frames and nothing else, and is interrupted after `seconds`."""
     with duckdb.connect(config=LOCKED_DOWN | settings) as db:

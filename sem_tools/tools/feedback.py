@@ -115,8 +115,8 @@ def feedback(study: "Study", trial: "Trial", best: "Trial", room: int) -> Feedba
     entry.fold_seconds = float(f"{trial.seconds:.2g}") or None
     errors = list(dict.fromkeys(trial.failed_features.values()))
     for error in errors:
-        names = (name for name, its in trial.failed_features.items() if its == error)
-        entry.failed_features[", ".join(names)] = error.removesuffix(DATA_NOTICE)[
+        failing = (name for name, its in trial.failed_features.items() if its == error)
+        entry.failed_features[", ".join(failing)] = error.removesuffix(DATA_NOTICE)[
             : room // 2 // len(errors) + 80
         ].strip()
     if trial.score and best.score and (baseline := study.trials()[0].score):

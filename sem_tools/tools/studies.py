@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from sem_tools.export.result import Result
 
 MAX_PROGRAMS = 6
+USE = "from features import Features; train on its fit_transform(X, y), then call transform(X)."
 
 TrialChoice = Annotated[int | None, Field(description="Default: the best trial")]
 
@@ -53,7 +54,9 @@ class Judged(BaseModel):
 class Exported(BaseModel):
     trial: int
     files: list[str]
+    features: list[str] = []
     summary: str
+    use: str
 
 
 class Shown(BaseModel):
@@ -235,11 +238,17 @@ def export(
     if (opened := call.workspace.study(study)).problem.target is None:
         export_unscored(opened, chosen := default_trial(opened, trial, call.progress), path)
         summary = "With no target, there is no verdict."
-        return Exported(trial=chosen.id, files=[str(path / FILES[0])], summary=summary)
+        return Exported(trial=chosen.id, files=[str(path / FILES[0])], summary=summary, use=USE)
     result = opened.judge(default_trial(opened, trial, call.progress), call.progress)
     result.export(path)
     files = list(map(str, exported_files(path)))
-    return Exported(trial=result.trial.id, files=files, summary=_judged(result).summary)
+    return Exported(
+        trial=result.trial.id,
+        files=files,
+        features=list(result.exported.features),
+        summary=_judged(result).summary,
+        use=USE,
+    )
 
 
 def _judged(result: "Result") -> Judged:

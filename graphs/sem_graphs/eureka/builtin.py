@@ -5,9 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 from sem_graphs.eureka.lineage import ORIGIN, next_step
 from sem_graphs.eureka.state import EurekaRun
-from sem_tools.errors import NothingFound
-from sem_tools.improving import LARGE_TABLE_FEATURES, LINKED_FEATURES, SMALL_TABLE_ROWS
-from sem_tools.operators import AggFeatures, GenFeatures, Operator
+from sem_tools.authors import builtin_steps
+from sem_tools.operators import Step
 from sem_tools.programs import KINDS, Program, Template, program_for
 from sem_tools.progress import Progress
 from sem_tools.trials import BUILT_IN, Trial
@@ -20,37 +19,32 @@ def with_builtin(study: "Study", trial: Trial, run: EurekaRun, progress: Progres
     """The trial with those features, if they raise its score and it has none of them yet."""
     if run.pack.constraints.allowed_templates is not None:
         return trial
-    if study.data.tables:
-        trial = _add_if_better(study, AggFeatures(k=LINKED_FEATURES), trial, run, progress)
-    is_small = len(study.training_rows) < SMALL_TABLE_ROWS
-    operator = GenFeatures() if is_small else GenFeatures(k=LARGE_TABLE_FEATURES)
-    if len(trial.features) + operator.k > LINKED_FEATURES:
+    if any(step.program.recipe and step.name.startswith(BUILT_IN) for step in trial.steps):
         return trial
-    return _add_if_better(study, operator, trial, run, progress)
 
+    def add_if_better(found: Step) -> Step | None:
+        nonlocal trial
+        columns, name = list(study.inputs(trial.steps).df), next_step(trial, BUILT_IN)
+        if not (program := _allowed(found.program, columns, run)):
+            return None
+        (told,) = study.tell(
+            [program],
+            found.operator,
+            trial.id,
+            BUILT_IN,
+            progress,
+            step=name,
+            origin=ORIGIN,
+            pruner=None,
+        )
+        if told.value <= trial.value:
+            study.reject([told.id])
+            return None
+        trial = told
+        return told.own_step
 
-def _add_if_better(
-    study: "Study", operator: Operator, parent: Trial, run: EurekaRun, progress: Progress
-) -> Trial:
-    if any(step.program.recipe and step.operator.tool == operator.tool for step in parent.steps):
-        return parent
-    step = next_step(parent, BUILT_IN)
-    brief = study.ask(operator, parent.id, progress, with_text=False, step=step)
-    search, inputs = study.search(progress, brief.before), brief.inputs
-    try:
-        program = search and operator.default_program(inputs, search)
-    except NothingFound:
-        return parent
-    if not (isinstance(program, Program) and (program := _allowed(program, list(inputs.df), run))):
-        return parent
-    (trial,) = study.tell(
-        [program], operator, parent.id, BUILT_IN, progress, step=step, origin=ORIGIN, pruner=None
-    )
-    guard = study.search(progress) if isinstance(operator, AggFeatures) else None
-    if trial.value > parent.value and not (guard and guard.harmed(trial.steps)):
-        return trial
-    study.reject([trial.id])
-    return parent
+    builtin_steps(study, trial.steps, progress, add_if_better)
+    return trial
 
 
 def _allowed(program: Program, columns: list[str], run: EurekaRun) -> Program | None:
