@@ -75,8 +75,8 @@ def report_trials(
         advice = (
             "Gains are cross-validated on training rows. feature_gains is each feature added alone; "
             "one that gains and is not among the pool's features (given with their permutation "
-            "importance) repeats others. The pool remembers all your features, so submit only new or mended ones, look at its "
-            "residuals with explore, or finish with get_verdict and export."
+            "importance) repeats others. The pool remembers all your features, so submit only new "
+            "or mended ones, look at its residuals with explore, or finish with get_verdict and export."
         )
     else:
         advice = (

@@ -40,7 +40,8 @@ def script(prompt):
     if "smallest program" in prompt:
         return {"source": feature("df.nope")}
     mark = zlib.crc32(prompt.encode())
-    return {"source": feature(f"{IDEAS[mark % len(IDEAS)]} + {mark % 97}")}
+    idea = IDEAS[0 if "Take an angle" in prompt else mark % len(IDEAS)]  # Some step always gains.
+    return {"source": feature(f"{idea} + {mark % 97}")}
 
 
 def steps_of(source):
