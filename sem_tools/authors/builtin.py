@@ -70,7 +70,8 @@ def builtin_steps(
         search = replace(search, avoided=[*search.avoided, *avoid])
         with suppress(NothingFound):
             program = job.default_program(study.inputs(steps), search)
-            assert isinstance(program, Program)
+            if not isinstance(program, Program):
+                continue
             step = Step(name=f"builtin_{len(steps) + 1}", operator=job, program=program)
             if job is own or not search.harmed([*steps, step]):
                 found += filter(None, [accept(step)])
