@@ -8,7 +8,6 @@ from sem_tools.errors import ProgramError
 from sem_tools.tables.profile import quoted, within
 from sem_tools.tokens import count_tokens, cut_to
 from sem_tools.trials.brief import Brief
-from sem_tools.trials.state import StudyState
 from sem_tools.trials.trial import BASELINE, Trial
 from sem_tools.wording import plain, signed
 
@@ -29,7 +28,7 @@ def write_history(brief: Brief, parent: Trial, inspirations: Sequence[Trial], ro
     """As much as fits in `room` tokens."""
     study, name = brief.study, brief.operator
     trials = study.records.trials()
-    lines = ["# So far", *_standing(study, trials), _builds_on(brief)]
+    lines = ["# So far", *_standing(brief, trials), _builds_on(brief, parent, trials)]
     if is_pooled := brief.job.offers_features and study.records.recall("pooling"):
         lines.append(POOLING)
     if not any(trial.step == name for trial in trials):
@@ -66,28 +65,30 @@ def write_history(brief: Brief, parent: Trial, inspirations: Sequence[Trial], ro
     return "\n".join(lines)
 
 
-def _builds_on(brief: Brief) -> str:
-    if not (before := [step.name for step in brief.before]):
+def _builds_on(brief: Brief, parent: Trial, trials: Sequence[Trial]) -> str:
+    if not (before := " ".join(within((step.name for step in brief.before), 300))):
         return "Your program reads the table's own columns, and no other program's."
-    steps = " ".join(within(before, 300))
-    return f"Your program runs after these steps of trial {brief.parent}, and reads their columns: {steps}."
+    text = f"Your program runs after these steps, and reads their columns: {before}."
+    if brief.operator not in parent.programs:
+        text += f" It is a new step, added to:\n{summarise(parent, trials)}"
+    return text
 
 
-def _standing(study: StudyState, trials: Sequence[Trial]) -> list[str]:
+def _standing(brief: Brief, trials: Sequence[Trial]) -> list[str]:
     """From what is on record, so that no brief waits for a model."""
     if not trials or not (baseline := trials[BASELINE].score):
         return []
-    metric, best = study.data.goal.metric, study.best()
+    metric, best = brief.study.data.goal.metric, brief.study.best()
     lines = [
         f"Baseline {metric.name}: {plain(metric.shown(baseline.value))} over {len(baseline.folds)} "
         "folds. A positive gain is always better."
     ]
-    if best.is_pooled and best.score:
+    if brief.job.offers_features and best.features and best.score:
         gain = best.score.gain_over(baseline)
         told = within((quoted(f"{name}: {why}", 160) for name, why in best.features.items()), 700)
         # The sealed rows are a third as many, and the first verdict asks for more confidence.
         lines.append(
-            f"The pool gains {gain} with {'; '.join(told)}. For features like those, the "
+            f"The best trial gains {gain} with {'; '.join(told)}. For features like those, the "
             f"verdict can detect gains from about {plain(2 * (gain.high - gain.value))}."
         )
     return lines

@@ -40,7 +40,9 @@ def script(prompt):
     if "smallest program" in prompt:
         return {"source": feature("df.nope")}
     mark = zlib.crc32(prompt.encode())
-    idea = IDEAS[0 if "Take an angle" in prompt else mark % len(IDEAS)]  # Some step always gains.
+    idea = IDEAS[mark % len(IDEAS)]
+    if "Take an angle" in prompt:  # So that two steps gain, however the brief is worded.
+        idea = IDEAS[3 if "Improve on this" in prompt else 0]
     return {"source": feature(f"{idea} + {mark % 97}")}
 
 
@@ -95,7 +97,7 @@ def test_the_outcome_does_not_depend_on_the_workers(tmp_path, confined):
     studies = [study_of(Workspace(tmp_path / name), churn(600)) for name in "ab"]
     for study, workers in zip(studies, (1, 3), strict=True):
         with using_cores(workers):
-            found = optimize(study, model := ScriptedModel(script=script), steps=12)
+            found = optimize(study, model := ScriptedModel(script=script), steps=16)
     assert outline(studies[0]) == outline(studies[1])
     assert found.best.gain(study.trial(0)) > 0.1
     assert any(trial.parent for trial in study.trials())

@@ -105,6 +105,7 @@ async def test_no_tool_shows_a_cell(tmp_path, confined, caplog):
         problem = {"table": table, "side_tables": {"side": {"table": side}}}
         scored = {"table": table, "target": "y", "estimator_params": TINY}
         study = (await call("define_problem", **scored))["study"]
+        assert "schema-only" in (await call("explore", study=study, code="df"))["error"]
         assert "Schema-only" in (await call("sem_gen_features", study=study))["brief"]
         for programs in (LEAKY[:5], LEAKY[5:]):
             trials = (await call("submit_programs", study=study, programs=programs))["trials"]
