@@ -4,13 +4,14 @@ from sem_tools.blocks.arithmetic import days_between, number, ratio
 from sem_tools.blocks.codes import (
     code_part,
     code_prefix,
+    count_matches,
     count_tags,
     fit_tag_weights,
     has_tag,
     tag_score,
 )
 from sem_tools.blocks.crossed import effects, fit_effects
-from sem_tools.blocks.dates import at_time, clock_minutes, date_from_parts, month_number
+from sem_tools.blocks.dates import at_time, clock_minutes, date_from_parts, date_part, month_number
 from sem_tools.blocks.embeddings import embed, fit_vector_weights, vector_score
 from sem_tools.blocks.filling import fill, fit_filler
 from sem_tools.blocks.inference import in_batches, pretrained, read_audio, read_image
@@ -47,8 +48,10 @@ __all__ = [
     "code_part",
     "code_prefix",
     "comparables",
+    "count_matches",
     "count_tags",
     "date_from_parts",
+    "date_part",
     "days_between",
     "effects",
     "embed",

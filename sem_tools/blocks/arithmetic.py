@@ -6,18 +6,25 @@ import pandas as pd
 
 def number(column: pd.Series) -> pd.Series:
     """The column as floats; what is not a finite number is missing."""
+    if column.dtype == np.float64 and not np.isinf(column.values).any():
+        numbers = column.copy()  # Twice as quick as a new Series.
+        numbers.name = None
+        return numbers
     numbers = column if column.dtype.kind in "iufb" else pd.to_numeric(column, errors="coerce")
     values = numbers.to_numpy(float, na_value=np.nan)
-    return pd.Series(np.where(np.isinf(values), np.nan, values), index=column.index)
+    return pd.Series(np.where(np.isinf(values), np.nan, values), column.index, copy=False)
 
 
 def ratio(top: pd.Series, bottom: pd.Series) -> pd.Series:
     """top / bottom, and 0 where bottom is 0."""
-    return (top / bottom).mask(bottom == 0, 0.0)
+    return top / bottom if bottom.all() else (top / bottom).mask(bottom == 0, 0.0)
 
 
 def days_between(start: pd.Series, end: pd.Series) -> pd.Series:
     """Days from start to end, with their fraction."""
+    if start.dtype == end.dtype == "datetime64[us]" and start.index.equals(end.index):
+        days = (end.to_numpy() - start.to_numpy()) / np.timedelta64(1, "D")
+        return pd.Series(days, end.index, copy=False)
     return (pd.to_datetime(end, utc=True) - pd.to_datetime(start, utc=True)) / pd.Timedelta(days=1)
 
 

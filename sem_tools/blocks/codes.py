@@ -25,6 +25,15 @@ def code_prefix(column: pd.Series, length: int) -> pd.Series:
     return as_text(column).str.strip().str.slice(0, length)
 
 
+def count_matches(column: pd.Series, pattern: str) -> pd.Series:
+    """How often the regular expression matches in each cell; 0 in a missing one."""
+    text = as_text(column)
+    codes, distinct = ([0], text) if len(text) == 1 else pd.factorize(text, use_na_sentinel=False)
+    find = re.compile(pattern).findall
+    counts = [len(find(cell)) if isinstance(cell, str) else 0 for cell in distinct.tolist()]
+    return pd.Series(np.array(counts, np.int64)[codes], column.index, copy=False)
+
+
 def split_tags(column: pd.Series, separator: str) -> tuple[np.ndarray, list[list[str]]]:
     """Each row's number among the distinct cells, and their tags, trimmed and in small letters."""
     codes, distinct = pd.factorize(as_text(column).fillna(""))

@@ -23,6 +23,12 @@ def clock_minutes(column: pd.Series) -> pd.Series:
     return (60 * hours + minutes).where(hours.between(0, 24) & (minutes < 60))
 
 
+def date_part(column: pd.Series, part: str) -> pd.Series:
+    """What `.dt` has under this name, such as "hour" or "day_of_week", as floats."""
+    dates = column if column.dtype.kind == "M" else pd.to_datetime(column)
+    return pd.Series(np.asarray(getattr(dates.array, part), float), column.index, copy=False)
+
+
 def month_number(column: pd.Series) -> pd.Series:
     """From 1 to 12, for a number or an English name such as "Mar" or "march"."""
     codes, distinct = pd.factorize(column, use_na_sentinel=False)

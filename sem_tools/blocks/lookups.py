@@ -1,6 +1,6 @@
 """Small tables that `fit` learns and `transform` looks rows up in."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -70,32 +70,66 @@ def target_means(
 
 def look_up(df: pd.DataFrame, table: dict[str, Any]) -> pd.Series:
     """In transform: each row's value in a table from fit, or its default for unseen keys."""
-    keys = keys_of(df, table["by"])
-    known = table["values"].rename("value").reset_index()
-    for name in keys:
-        keys[name], known[name] = comparable(keys[name], known[name])
-    known = known.drop_duplicates(list(keys))  # Two spellings can stand for one number.
-    found = keys.merge(known, how="left", on=list(keys))["value"]
-    return found.fillna(table["otherwise"]).set_axis(df.index)
+    return pd.Series(_looked_up(df, table, table["otherwise"]), df.index, copy=False)
 
 
 def above_group(df: pd.DataFrame, column: str, table: dict[str, Any]) -> pd.Series:
     """In transform: a column less its `group_statistic`. An unseen group has no other rows, so 0."""
-    values = number(df[column])
-    return values - look_up(df, {**table, "otherwise": np.nan}).fillna(values)
+    values = number(df[column]).values
+    return pd.Series(values - _looked_up(df, table, values), df.index, copy=False)
+
+
+def _looked_up(df: pd.DataFrame, table: dict[str, Any], otherwise: Any) -> np.ndarray:
+    index, keys = table["values"].index, [df[name] for name in table["by"]]
+    if (places := _place_of_one(keys, index)) is None:
+        known = (pd.Series(index.get_level_values(level)) for level in range(index.nlevels))
+        own, other = _joint_numbers(zip(keys, known, strict=True), len(df), len(index), True)
+        places = np.full(len(own) + len(other), -1)
+        places[other[::-1]] = np.arange(len(other))[::-1]  # Two spellings can stand for one number.
+        places = places[own]
+    values = np.asarray(table["values"].values, float)
+    found = values[places] if len(values) else np.full(len(df), np.nan)
+    return np.where((places < 0) | np.isnan(found), otherwise, found)
+
+
+def _place_of_one(keys: Sequence[pd.Series], index: pd.Index) -> np.ndarray | None:
+    """A lone row's place by the index's own hash table, if its cells have the index's types."""
+    if len(keys[0]) != 1:
+        return None
+    key = tuple(column.values[0] for column in keys)
+    for cell, level in zip(key, getattr(index, "levels", [index]), strict=True):
+        is_number = (
+            type(cell) in (np.int64, np.float64)
+            and -(2**53) < cell < 2**53
+            and level.dtype == float
+        )
+        if not (is_number or (type(cell) is str and level.dtype == "str")):
+            return None
+    try:
+        return np.array([index.get_loc(key if len(key) > 1 else key[0])])
+    except KeyError:
+        return np.array([-1])
 
 
 def key_numbers(
     df: pd.DataFrame, side: pd.DataFrame, on: Mapping[str, str]
 ) -> tuple[np.ndarray, np.ndarray]:
     """Numbers that are equal where two tables' keys are, and -1 where a key is missing."""
-    numbers = np.zeros(len(df) + len(side), dtype=np.int64)
-    for own, other in on.items():
-        keys = comparable(_as_key(df[own]), _as_key(side[other]))
-        codes, levels = pd.factorize(pd.concat(keys, ignore_index=True))
-        usable = (codes >= 0) & (numbers >= 0)
-        numbers = np.where(usable, pd.factorize(numbers * len(levels) + codes)[0], -1)
-    return numbers[: len(df)], numbers[len(df) :]
+    return _joint_numbers(((df[own], side[other]) for own, other in on.items()), len(df), len(side))
+
+
+def _joint_numbers(
+    pairs: Iterable[tuple[pd.Series, pd.Series]], left: int, right: int, gaps_match: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
+    numbers = np.zeros(left + right, dtype=np.int64)
+    for place, pair in enumerate(pairs):
+        keys = pd.concat(comparable(*map(_as_key, pair)), ignore_index=True)
+        codes, levels = pd.factorize(keys.values, use_na_sentinel=not gaps_match)
+        if place:
+            usable = (codes >= 0) & (numbers >= 0)
+            codes = np.where(usable, pd.factorize(numbers * len(levels) + codes)[0], -1)
+        numbers = codes
+    return numbers[:left], numbers[left:]
 
 
 def comparable(left: pd.Series, right: pd.Series) -> tuple[pd.Series, pd.Series]:

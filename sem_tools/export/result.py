@@ -16,12 +16,21 @@ from sklearn.base import clone
 from sem_tools.blend.columns import ColumnEncoder
 from sem_tools.errors import InputError
 from sem_tools.evaluation.models import weighted
-from sem_tools.export.module import render_model, render_module
+from sem_tools.export.changes import render_changes
+from sem_tools.export.checks import CHECK_FILES, Example, check_files
+from sem_tools.export.module import (
+    FEATURES_FILE,
+    MODEL_FILE,
+    SUPPORT_FILE,
+    render_files,
+    render_module,
+)
 from sem_tools.export.report import render_report
 from sem_tools.problem import describe_links
 from sem_tools.programs.chain import InputSpec
 from sem_tools.programs.inferring import without_values
 from sem_tools.programs.pipeline import FeaturePipeline
+from sem_tools.programs.recipes import without_features
 from sem_tools.programs.transformer import ProgramTransformer
 from sem_tools.tables.writing import write_whole
 from sem_tools.trials.state import StudyState
@@ -30,8 +39,8 @@ from sem_tools.trials.verdict import Verdict
 
 RESULT_FORMAT = 1
 PIPELINE_FORMAT = 1
-FILES = ("features.py", "result.json", "report.html")
-MODEL_FILE, PIPELINE_FILE = "model.py", "pipeline.pkl"
+RESULT_FILE, REPORT_FILE, PIPELINE_FILE = "result.json", "report.html", "pipeline.pkl"
+FILES = (FEATURES_FILE, SUPPORT_FILE, *CHECK_FILES, RESULT_FILE, REPORT_FILE)
 SQL_FILES = {"postgres": "features.sql", "spark": "features.spark.sql"}
 DEFAULT_FOLDER = "sem-tools-out"
 
@@ -60,8 +69,8 @@ class Result:
     >>> table = workspace.load(load_diabetes(as_frame=True).frame)
     >>> study = workspace.define(sem_tools.Problem(table=table.id, target="target"))
     >>> (trial,) = study.tell(["KEEP = ['bmi', 'bp', 's5']"], sem_tools.operators.Select())
-    >>> sorted(path.name for path in study.judge(trial).export("out").iterdir())
-    ['features.py', 'model.py', 'pipeline.pkl', 'report.html', 'result.json']
+    >>> sorted(path.name for path in study.judge(trial).export("out").glob("*.py"))
+    ['features.py', 'features_support.py', 'model.py', 'test_features.py']
     """
 
     study: StudyState
@@ -93,7 +102,12 @@ class Result:
             selects = any(s.operator.required and "DROP" in s.program.source for s in trial.steps)
             dropped = trial.dropped if selects else []
         features = {name: reason for name, reason in trial.features.items() if name not in idle}
-        return trial.model_copy(update={"features": features, "dropped": dropped})
+        steps = list(trial.steps)
+        if coded := [place for place, step in enumerate(steps) if step.program.functions()]:
+            last = steps[coded[-1]]  # A later step could read what an earlier one makes.
+            program = without_features(last.program, set(idle) - set(study.data.X))
+            steps[coded[-1]] = last.model_copy(update={"program": program})
+        return trial.model_copy(update={"steps": steps, "features": features, "dropped": dropped})
 
     def _only_mends(self, trial: Trial) -> bool:
         is_asked_for = all(step.operator.required for step in trial.steps)
@@ -191,11 +205,13 @@ class Result:
         }
 
     def source(self) -> str:
-        """The text of features.py."""
-        trial, target = self.exported, self.study.problem.target
-        status = "PROVEN" if self.verdict == "better" else "UNPROVEN" if trial.programs else "EMPTY"
-        heading = f"{status} features for predicting {target!r}."
-        return module_source(self.study, trial, [heading, *self.sentences()], self._setup())
+        """features.py and its support file, as the text of one module."""
+        return module_source(self.study, self.exported, self._notes(), self._setup())
+
+    def _notes(self) -> list[str]:
+        has_programs, target = self.exported.programs, self.study.problem.target
+        status = "PROVEN" if self.verdict == "better" else "UNPROVEN" if has_programs else "EMPTY"
+        return [f"{status} features for predicting {target!r}.", *self.sentences()]
 
     def sql(self, dialect: str = "postgres") -> str | None:
         """The features as a query, for "postgres" and "duckdb" alike or for "spark". None if SQL
@@ -207,18 +223,22 @@ class Result:
 
     def export(self, folder: str | Path | None = None) -> Path:
         """Write the features, the verdict, the report and the model. No file is ever overwritten."""
-        folder, data = output_folder(folder), self.study.data
+        folder, files = output_folder(folder), dict[str, str | bytes](self._code())
         summary = json.dumps(self.to_dict(), indent=2, ensure_ascii=False, allow_nan=False) + "\n"
-        texts = (self.source(), summary, render_report(self))
-        files: dict[str, str | bytes] = dict(zip(FILES, texts, strict=True))
-        for dialect, name in SQL_FILES.items() if data.tables else ():
-            files |= {name: query} if (query := self.sql(dialect)) else {}
-        if type(data.goal.model.encoder) is ColumnEncoder:
-            head = data.goal.model.tuned(self.exported.params)
-            files[MODEL_FILE] = render_model(head, data.setup.date_formats)
+        files |= {RESULT_FILE: summary, REPORT_FILE: render_report(self)}
         if self.study.disclosure.shows_values:  # A fitted model holds cell values.
             files[PIPELINE_FILE] = cloudpickle.dumps(self.pipeline)
         return write_files(folder, files)
+
+    def _code(self) -> dict[str, str]:
+        data, model = self.study.data, None
+        if type(data.goal.model.encoder) is ColumnEncoder:
+            model = (data.goal.model.tuned(self.exported.params), data.setup.date_formats)
+        example = _example(self.study, self.exported, self._setup())
+        files = code_files(self.study, {"Features": example}, self._notes(), model)
+        for dialect, name in SQL_FILES.items() if data.tables else ():
+            files |= {name: query} if (query := self.sql(dialect)) else {}
+        return files
 
     def __repr__(self) -> str:
         return "\n".join(self.sentences())
@@ -235,9 +255,29 @@ def module_source(
 
 
 def export_unscored(study: StudyState, trial: Trial, folder: str | Path | None = None) -> Path:
-    """With no target there is no verdict, so features.py is all that there is to write."""
-    source = module_source(study, trial, ["No target was given: call fit_transform(X) with no y."])
-    return write_files(output_folder(folder), {FILES[0]: source})
+    """With no target there is no verdict and no model. The report is of what each step changes."""
+    folder, example = output_folder(folder), _example(study, trial, study.input_spec(trial))
+    notes = ["No target was given: call fit_transform(X) with no y."]
+    files = code_files(study, {"Features": example}, notes)
+    return write_files(folder, {**files, REPORT_FILE: render_changes(study, trial)})
+
+
+def _example(study: StudyState, trial: Trial, spec: InputSpec) -> Example:
+    data, rows, target = study.data, study.training_rows, study.problem.target
+    y = None if target is None else data.table.frame[target].iloc[rows]
+    return Example(trial.programs, spec, data.X.iloc[rows], y, data.tables)
+
+
+def code_files(
+    study: StudyState, examples: Mapping[str, Example], notes: list[str], model: Any = None
+) -> dict[str, str]:
+    """The source of a class for each example, with its requirements and its test."""
+    examples = {
+        name: replace(each, setup=study.disclosure.values(each.setup, without_values(each.setup)))
+        for name, each in examples.items()
+    }
+    files = render_files({n: (e.programs, e.setup) for n, e in examples.items()}, notes, model)
+    return files | check_files(examples, files.values(), study.runner.settings)
 
 
 def output_folder(folder: str | Path | None) -> Path:

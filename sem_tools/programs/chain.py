@@ -14,8 +14,9 @@ from sklearn.utils.validation import check_array, check_is_fitted
 
 from sem_tools.blocks.arithmetic import on_one_scale
 from sem_tools.blocks.timelines import Tables, inherited
-from sem_tools.programs.runtime import FitContext, with_columns
-from sem_tools.programs.schema import InputSchema
+from sem_tools.programs.rows import ONE_ROW, frame_of
+from sem_tools.programs.runtime import FitContext, only_columns, with_columns
+from sem_tools.programs.schema import InputSchema, column_types
 from sem_tools.tables.frames import one_type, with_text_names
 from sem_tools.tables.parts import first_known
 
@@ -108,8 +109,10 @@ class Chain(TableTransformer, auto_wrap_output_keys=None):  # type: ignore[call-
     """
 
     setup: InputSpec
-    tables: Mapping[str, Any] | None
     refusal: type[ValueError] = ValueError
+
+    def __init__(self, tables: Mapping[str, Any] | None = None) -> None:
+        self.tables = tables
 
     def steps(self) -> Sequence[Any]:
         raise NotImplementedError
@@ -149,17 +152,17 @@ class Chain(TableTransformer, auto_wrap_output_keys=None):  # type: ignore[call-
         self.n_features_in_ = given.shape[1]
         order = [name for name in given if name not in setup.ignored]
         self.inputs_ = list(dict.fromkeys([*setup.inputs, *order]))
-        df = self._read(given, setup.schema)
-        self.schema_ = setup.schema.fitted(df)
-        self.own_tables_ = dict(self.tables or {})
-        side = self._read_tables({**self.own_tables_, **(tables or {})}, setup.side_schemas)
-        if missing := [name for name in setup.side_tables if name not in side]:
-            raise self.refusal(f"Pass the side tables {missing} as tables={{name: frame}}.")
-        self.side_tables_ = side = self._joined({}, side)
-        self.side_schemas_ = {
-            name: setup.side_schemas.get(name, InputSchema()).fitted(side[name]) for name in side
-        }
-        self.history_ = {n: h.fitted(side, n, df[setup.time]) for n, h in setup.history.items()}
+        schema = setup.schema
+        if setup.date_formats:
+            dates = {n: "datetime64[us]" for n in setup.date_formats if n not in schema.types}
+            formats = {**schema.date_formats, **setup.date_formats}
+            schema = replace(schema, types={**schema.types, **dates}, date_formats=formats)
+        df = schema.read(self._inputs_of(given), "X", self.refusal)
+        self.schema_ = schema.fitted(df)
+        self.side_tables_: Any = {}
+        if setup.side_tables:
+            self._fit_tables(df, tables)
+        side = self.side_tables_
         training = setup.training(df, y)
         # A one-to-one join, which takes no labels, is the one step that needs its rows together.
         self.row_wise_ = y is not None or not side
@@ -176,12 +179,20 @@ class Chain(TableTransformer, auto_wrap_output_keys=None):  # type: ignore[call-
 
     @text_as_in_pandas_3()
     def transform(self, X: Any, tables: Mapping[str, Any] | None = None) -> Any:
-        """Add the features to `X`. Side tables given here replace those used in fitting."""
-        check_is_fitted(self)
-        df = self._read(named_as(X, self.inputs_), self.schema_)
+        """Add the features to `X`, which may be one row as a dict. Side tables given here replace
+        those used in fitting.
+        """
+        if not hasattr(self, "output_names_"):
+            check_is_fitted(self)
+        if _is_row(X) and X.keys() >= set(self.inputs_):
+            return self._transform_row(X, X, tables)
+        if type(X) is pd.DataFrame and len(X) == 1 and _is_named(X, self.inputs_):
+            cells = dict(zip(X.columns.tolist(), X.to_numpy(object)[0], strict=True))
+            return self._transform_row(X, cells, tables)
+        df = self.schema_.read(self._inputs_of(named_as(X, self.inputs_)), "X", self.refusal)
         if len(df) == 0:
             return self._as_given(X, df.reindex(columns=self.output_names_))
-        side, parts = self._checked_history(self._current(tables), df), []
+        side, parts = self._side_tables_for(df, tables), []
         for part in self.schema_.batches(df) if self.row_wise_ else [df]:
             for step, state, dropped in zip(self.steps(), self.states_, self.dropped_, strict=True):
                 part = with_columns(part, step.columns(step.prepared(part), state, side), dropped)
@@ -191,20 +202,45 @@ class Chain(TableTransformer, auto_wrap_output_keys=None):  # type: ignore[call-
             parts = [with_columns(df, made.apply(one_type))]
         return self._as_given(X, parts[0])
 
+    def _transform_row(
+        self, X: Any, cells: Mapping[str, Any], tables: Mapping[str, Any] | None
+    ) -> Any:
+        given = None if X is cells else X
+        row = self.schema_.read_row({n: cells[n] for n in self.inputs_}, given, self.refusal)
+        types = () if given is None else zip(cells, given.dtypes.values, strict=True)
+        is_retyped = any(dtype != row[name].dtype for name, dtype in types if name in row)
+        side = self._side_tables_for(df := frame_of(row, ONE_ROW, "object"), tables)
+        for place, step in enumerate(self.steps()):
+            df = frame_of(row, ONE_ROW, "object") if place else df
+            row |= step.cells(step.prepared(df), self.states_[place], side)
+            row = {name: row[name] for name in row if name not in self.dropped_[place]}
+        index = pd.RangeIndex(1) if given is None else given.index.view()
+        out = frame_of({name: row[name] for name in self.output_names_}, index)
+        return self._as_given(X, out) if is_retyped or self._library(X) == "polars" else out
+
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         check_is_fitted(self)
         given = self.feature_names_in_ if input_features is None else input_features
         names = dict(zip(self.feature_names_in_, given, strict=True))
         return np.array([names.get(name, name) for name in self.output_names_], dtype=object)
 
-    def _read(self, given: pd.DataFrame, schema: InputSchema) -> pd.DataFrame:
-        if missing := [name for name in self.inputs_ if name not in given]:
+    def _inputs_of(self, given: pd.DataFrame) -> pd.DataFrame:
+        present = set(given.columns.tolist())
+        if missing := [name for name in self.inputs_ if name not in present]:
             raise self.refusal(f"X lacks the columns {missing}.")
-        if dates := self.setup.date_formats:
-            types = {name: "datetime64[us]" for name in dates if name not in schema.types}
-            types, dates = {**schema.types, **types}, {**schema.date_formats, **dates}
-            schema = replace(schema, types=types, date_formats=dates)
-        return schema.read(given[self.inputs_], "X", self.refusal)
+        return only_columns(given, self.inputs_)
+
+    def _fit_tables(self, df: pd.DataFrame, tables: Mapping[str, Any] | None) -> None:
+        setup, self.own_tables_ = self.setup, dict(self.tables or {})
+        side = self._read_tables({**self.own_tables_, **(tables or {})}, setup.side_schemas)
+        if missing := [name for name in setup.side_tables if name not in side]:
+            raise self.refusal(f"Pass the side tables {missing} as tables={{name: frame}}.")
+        self.side_tables_ = side = self._joined({}, side)
+        self.side_schemas_ = {
+            name: setup.side_schemas.get(name, InputSchema()).fitted(side[name]) for name in side
+        }
+        if setup.history:
+            self.history_ = {n: h.fitted(side, n, df[setup.time]) for n, h in setup.history.items()}
 
     def _read_tables(
         self, tables: Mapping[str, Any], schemas: Mapping[str, InputSchema]
@@ -218,7 +254,8 @@ class Chain(TableTransformer, auto_wrap_output_keys=None):  # type: ignore[call-
     def load(self, tables: Mapping[str, Any]) -> Self:
         """Use these side tables from now on. Unlike those given to `transform`, they are read once."""
         check_is_fitted(self)
-        self.side_tables_, self.own_tables_ = self._current(tables), dict(self.tables or {})
+        if self.setup.side_tables:
+            self.side_tables_, self.own_tables_ = self._current(tables), dict(self.tables or {})
         return self
 
     def _current(self, tables: Mapping[str, Any] | None) -> Tables:
@@ -228,17 +265,19 @@ class Chain(TableTransformer, auto_wrap_output_keys=None):  # type: ignore[call-
 
     def _joined(self, known: Mapping[str, Any], fresh: Mapping[str, Any]) -> Tables:
         side = Tables({**known, **fresh})
-        for name, (link, parent, key, columns) in self.setup.inherits.items():
-            if name in fresh or parent in fresh:
-                side[name] = inherited(side[name], link, side[parent], key, columns)
+        if self.setup.inherits:
+            for name, (link, parent, key, columns) in self.setup.inherits.items():
+                if name in fresh or parent in fresh:
+                    side[name] = inherited(side[name], link, side[parent], key, columns)
         return side
 
-    def _checked_history(self, side: Tables, df: pd.DataFrame) -> Tables:
-        for name, history in self.history_.items():
-            if (
-                table := history.checked(side, name, df[self.setup.time], self.refusal)
-            ) is not side[name]:
-                side = Tables({**side, name: table})
+    def _side_tables_for(self, df: pd.DataFrame, tables: Mapping[str, Any] | None) -> Any:
+        side = self.side_tables_
+        if self.setup.side_tables:
+            side = self._current(tables)
+        if self.setup.history:
+            for name, history in self.history_.items():
+                side = history.checked(side, name, df[self.setup.time], self.refusal)
         return side
 
     def _library(self, X: Any) -> str:
@@ -248,10 +287,10 @@ class Chain(TableTransformer, auto_wrap_output_keys=None):  # type: ignore[call-
 
     def _as_given(self, X: Any, df: pd.DataFrame) -> Any:
         """The output, in which a column that only passed through is the caller's own."""
-        df, library = df[self.output_names_], self._library(X)
+        df, library = only_columns(df, self.output_names_), self._library(X)
         is_own = type(X).__module__.startswith(library) and hasattr(X, "columns")
         given = named_as(X, self.inputs_) if is_own else df[[]]
-        ours, theirs = df.dtypes.to_dict(), given.dtypes.to_dict()
+        ours, theirs = column_types(df), column_types(given)
         own = [
             name
             for name, dtype in ours.items()
@@ -267,6 +306,8 @@ class Chain(TableTransformer, auto_wrap_output_keys=None):  # type: ignore[call-
 
 def named_as(X: Any, names: Any = (), least_rows: int = 0) -> pd.DataFrame:
     """`X` in pandas, without the spaces that a file's header may have around these names."""
+    if type(X) is pd.DataFrame and _is_named(X, names):
+        return X.reset_index(drop=True)
     if _is_unnamed_array(X):
         cells = check_array(X, dtype=None, ensure_all_finite=False, ensure_min_samples=least_rows)
         X = X if isinstance(X, np.ma.MaskedArray) else cells
@@ -278,6 +319,15 @@ def named_as(X: Any, names: Any = (), least_rows: int = 0) -> pd.DataFrame:
     if missing := set(names).difference(given.columns):
         return given.rename(columns={n: n.strip() for n in given if n.strip() in missing})
     return given
+
+
+def _is_named(df: pd.DataFrame, names: Any) -> bool:
+    present = {name for name in df.columns.tolist() if type(name) is str}
+    return len(present) == df.shape[1] and present.issuperset(names)
+
+
+def _is_row(X: Any) -> bool:
+    return isinstance(X, dict) and not all(map(pd.api.types.is_list_like, X.values()))
 
 
 def _is_unnamed_array(X: Any) -> bool:

@@ -35,11 +35,10 @@ class History:
 
     def checked(
         self, tables: Tables, name: str, at: pd.Series, refusal: type[ValueError]
-    ) -> pd.DataFrame:
-        """The table for rows at these times, unless it ends too early or starts too late."""
-        table = tables[name]
+    ) -> Tables:
+        """The tables for rows at these times, unless this one ends too early or starts too late."""
         if self.reach == 0 or self.start is None or not len(rows := _spans(at)):
-            return table
+            return tables
         events, unit = self._events(tables, name), " days" if at.dtype.kind == "M" else ""
         if not len(events):
             raise refusal(f"The history {name!r} is empty.")
@@ -58,9 +57,12 @@ class History:
                 "Give its earlier rows too."
             )
         if self.reach is None and events[0] < self.start:  # Totals count from the same start.
-            times, size = on_one_scale(table[self.time])
-            return table[times / size >= self.start]
-        return table
+            return tables.once(("from", name, self.start), lambda: self._from_start(tables, name))
+        return tables
+
+    def _from_start(self, tables: Tables, name: str) -> Tables:
+        times, size = on_one_scale(tables[name][self.time])
+        return Tables({**tables, name: tables[name][times / size >= self.start]})
 
     def _events(self, tables: Tables, name: str) -> np.ndarray:
         return tables.once(("events", name), lambda: np.unique(_spans(tables[name][self.time])))

@@ -2,6 +2,9 @@
 
 import ast
 import functools
+import itertools
+import re
+import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
 from importlib.resources import files
@@ -11,7 +14,8 @@ from sem_tools.errors import ProgramError
 from sem_tools.programs.program import BLOCKS, Program
 
 SHIPPED_FILES = (
-    *("tables/frames.py", "tables/numerals.py", "tables/parts.py", "programs/schema.py"),
+    *("tables/frames.py", "tables/numerals.py", "tables/parts.py", "programs/rows.py"),
+    "programs/schema.py",
     *("programs/history.py", "programs/runtime.py", "programs/chain.py", "programs/jobs.py"),
     *("blend/columns.py", "blend/levels.py", "blend/trees.py", "blend/smoothers.py"),
     *("blend/estimators.py", "programs/pipeline.py", "programs/scratch.py"),
@@ -38,7 +42,7 @@ class Linked:
 
 def link(names: Iterable[str]) -> Linked:
     """The definitions of `names` and of all that they use, in their original order."""
-    known = _definitions()
+    known = definitions()
     needed, waiting = set(), list(names)
     while waiting:
         name = waiting.pop()
@@ -47,14 +51,33 @@ def link(names: Iterable[str]) -> Linked:
             waiting += known[name].uses
     chosen = [definition for name, definition in known.items() if name in needed]
     return Linked(
-        imports=sorted((d.source for d in chosen if d.is_import), key=import_order),
+        imports=import_lines(d.source for d in chosen if d.is_import),
         definitions=[d.source for d in chosen if not d.is_import],
         names=needed,
     )
 
 
-def import_order(statement: str) -> tuple[bool, bool, str]:
-    return "__future__" not in statement, statement.startswith("from"), statement
+def import_lines(statements: Iterable[str]) -> list[str]:
+    """Imports of one name each, merged and ordered as isort does it."""
+    merged: dict[tuple[int, bool, str], list[str]] = {}
+    for statement in sorted(set(statements), key=_name_order):
+        start, is_from, name = statement.partition(" import ")
+        package = re.split(r"[ .]", statement)[1]
+        group = 0 if package == "__future__" else 1 if package in sys.stdlib_module_names else 2
+        merged.setdefault((group, bool(is_from), start), []).append(name)
+    lines: list[str] = []
+    for _, entries in itertools.groupby(sorted(merged.items()), lambda entry: entry[0][0]):
+        lines += [""] if lines else []
+        lines += [
+            f"{start} import {', '.join(names)}" if is_from else start
+            for (_, is_from, start), names in entries
+        ]
+    return lines
+
+
+def _name_order(statement: str) -> tuple[bool, bool, str]:
+    name = statement.partition(" import ")[2]
+    return not name.isupper(), not name[:1].isupper(), name.lower()
 
 
 def blocks_used(program: Program) -> list[str]:
@@ -81,7 +104,8 @@ def single_imports(node: ast.Import | ast.ImportFrom) -> dict[str, str]:
 
 
 @functools.cache
-def _definitions() -> dict[str, Definition]:
+def definitions() -> dict[str, Definition]:
+    """All that can be shipped, by name, in working order."""
     package = files("sem_tools")
     # Other blocks name the classes of timelines.py in their signatures.
     blocks = sorted(
@@ -110,7 +134,11 @@ def _defined_by(node: ast.stmt, lines: list[str]) -> dict[str, Definition]:
         name, first = ast.unparse(node.targets[0]), node.lineno
     else:
         return {}
+    source = "\n".join(lines[first - 1 : node.end_lineno])
+    return {name: Definition(source, names_used(node))}
+
+
+def names_used(node: ast.AST) -> frozenset[str]:
     names = [part for part in ast.walk(node) if isinstance(part, ast.Name)]
     local = {part.id for part in names if isinstance(part.ctx, ast.Store)}
-    uses = frozenset(part.id for part in names) - local
-    return {name: Definition("\n".join(lines[first - 1 : node.end_lineno]), uses)}
+    return frozenset(part.id for part in names) - local

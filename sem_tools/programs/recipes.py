@@ -4,7 +4,8 @@ import ast
 import functools
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
@@ -51,10 +52,29 @@ KINDS: dict[str, Any] = {
 
 def program_for(items: Sequence[Any], taken: Sequence[str] = ()) -> Program:
     """The program for these templates, with feature names that avoid `taken`."""
-    stems = tuple(item.feature().name for item in items if isinstance(item, Template))
+    stems = tuple(item.feature().name for item in _templates(items))
     clashes = tuple(name for name in taken if stems and name.startswith(stems))
     recipe = [*items, Reserved(names=clashes)] if clashes else items
     return Program(source=_render(recipe), recipe=[item.model_dump(mode="json") for item in recipe])
+
+
+def without_features(program: Program, names: Collection[str]) -> Program:
+    """A template that makes all but these features. Any other program stays as it is."""
+    if not is_template(program):
+        return program
+    items, made = _items(program.recipe or []), list(program.literal("FEATURES"))
+    gone = [i for i, name in zip(_templates(items), made, strict=False) if name in names]
+    cut = program_for([item for item in items if item not in gone]) if gone else program
+    # A name with a mark that kept it apart from another may have lost that mark.
+    return cut if list(cut.literal("FEATURES")) == [n for n in made if n not in names] else program
+
+
+def _items(recipe: Iterable[dict[str, Any]]) -> list[Any]:
+    return [KINDS[item["kind"]](**item) for item in recipe]
+
+
+def _templates(items: Iterable[Any]) -> list[Template]:
+    return [item for item in items if isinstance(item, Template)]
 
 
 def is_template(program: Program) -> bool:
@@ -65,22 +85,27 @@ def is_template(program: Program) -> bool:
 @functools.lru_cache(maxsize=256)
 def _renders_to(recipe: str, source: str) -> bool:
     try:
-        ours = _render([KINDS[item["kind"]](**item) for item in json.loads(recipe)])
-        return ours == source or ast.dump(parse_source(ours)) == ast.dump(parse_source(source))
+        items = _items(json.loads(recipe))
+        return any(
+            ours == source or ast.dump(parse_source(ours)) == ast.dump(parse_source(source))
+            for ours in (_render(items, as_stored) for as_stored in (False, True))
+        )
     except (ValueError, KeyError, TypeError, SyntaxError, RecursionError, MemoryError):
         return False
 
 
-def _render(items: Sequence[Any]) -> str:
+def _render(items: Sequence[Any], as_stored: bool = False) -> str:
+    """`as_stored` gives the slower expressions that stored programs have."""
     from sem_tools import blocks
 
     taken = {name for item in items if isinstance(item, Reserved) for name in item.names}
     features: dict[str, Feature] = {}
-    for feature in (item.feature() for item in items if isinstance(item, Template)):
+    for feature in (item.feature() for item in _templates(items)):
         name = feature.name
         while not feature.in_place and (name in taken or text(name) in features):
             name += "_"
-        features[text(name)] = feature
+        value = (as_stored and feature.stored_value) or feature.value
+        features[text(name)] = replace(feature, value=value)
     learned = {name: f.learned for name, f in features.items() if f.learned}
     values = {name: _with_state(f.value, f"state[{name}]") for name, f in features.items()}
     shared = "".join(f"    {line}\n" for line in _shared_lines(features.values()))

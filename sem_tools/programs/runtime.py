@@ -1,5 +1,6 @@
 """Runs one program: the same source in the product, in the sandbox and in every export."""
 
+import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from sem_tools.blocks.timelines import Tables
+from sem_tools.programs.rows import plain_row, row_of
 from sem_tools.tables.frames import copy_groups
 from sem_tools.tables.parts import parts_at_random, parts_in_time
 
@@ -60,7 +62,9 @@ class StepRunner:
 
     def prepared(self, df: pd.DataFrame) -> pd.DataFrame:
         """`df` with the columns of the label-free `prepare`, if the program has one."""
-        return df if self.prepare is None else with_columns(df, self.prepare_columns(df))
+        if self.prepare:
+            return with_columns(df, self.prepare_columns(df))
+        return df
 
     def prepare_columns(self, df: pd.DataFrame) -> pd.DataFrame:
         assert self.prepare is not None
@@ -77,7 +81,7 @@ class StepRunner:
         y = training.y
         state = self._learn(df, y, tables)
         columns = self.columns(df, state, tables)
-        if y is None or self.fit is None or "y" not in inspect.signature(self.fit).parameters:
+        if y is None or self.fit is None or "y" not in _parameters(self.fit):
             return state, columns
         shuffled = y.sample(frac=1, random_state=training.seed)
         try:
@@ -99,58 +103,89 @@ class StepRunner:
         self, df: pd.DataFrame, state: Any, tables: Mapping[str, pd.DataFrame]
     ) -> pd.DataFrame:
         """The declared features of `df`'s rows."""
+        return self._checked(self._transformed(df, state, tables), df)
+
+    def cells(
+        self, df: pd.DataFrame, state: Any, tables: Mapping[str, pd.DataFrame]
+    ) -> dict[str, Any]:
+        """`columns`, for a lone row."""
+        result = self._transformed(df, state, tables)
+        row = plain_row(result, self.features)
+        return row_of(self._checked(result, df)) if row is None else row
+
+    def _transformed(self, df: pd.DataFrame, state: Any, tables: Mapping[str, pd.DataFrame]) -> Any:
+        if self.transform is None:
+            return {}
+        lent = _own_copies(tables)
+        if self.history:
+            lent = {name: with_clock(t, self.history.get(name)) for name, t in lent.items()}
+        if self.reuses_index:
+            lent = Tables(lent, like=tables)
+        return _call(self.transform, df, state=state, tables=lent)
+
+    def _checked(self, result: Any, df: pd.DataFrame) -> pd.DataFrame:
         if self.transform is None:
             return pd.DataFrame(index=pd.RangeIndex(len(df)))
-        own = {n: with_clock(t, self.history.get(n)) for n, t in tables.items()}
-        lent = Tables(own, like=tables) if self.reuses_index else own
-        result = _call(self.transform, df, state=state, tables=lent)
         out = _one_row_each(result, df, "transform")
-        if missing := [name for name in self.features if name not in out]:
-            raise ValueError(f"transform did not return {missing}, which FEATURES lists.")
-        if unlisted := [name for name in out if name not in self.features and name not in df]:
-            raise ValueError(f"transform returned {unlisted}: give each a reason in FEATURES.")
-        out = out[list(self.features)]
-        floats = out.select_dtypes("floating")
-        for name in floats.columns[np.isinf(floats.to_numpy(float, na_value=np.nan)).any(axis=0)]:
-            if name not in df:
-                out[name] = out[name].replace([np.inf, -np.inf], np.nan)
+        if (names := out.columns.tolist()) != list(self.features):
+            if missing := [name for name in self.features if name not in names]:
+                raise ValueError(f"transform did not return {missing}, which FEATURES lists.")
+            if unlisted := [name for name in names if name not in self.features and name not in df]:
+                raise ValueError(f"transform returned {unlisted}: give each a reason in FEATURES.")
+            out = only_columns(out, list(self.features))
+        for name, cells in out.items():
+            is_new = cells.dtype.kind == "f" and name not in df
+            if is_new and np.isinf(cells.to_numpy(float, na_value=np.nan)).any():
+                out[name] = cells.replace([np.inf, -np.inf], np.nan)
         return out
 
     def new_rows(self, df: pd.DataFrame, training: FitContext) -> tuple[pd.DataFrame, Any]:
         """Synthetic rows with `df`'s columns and dtypes, and their labels."""
-        if self.augment is None:
-            return df[:0], None if training.y is None else training.y[:0]
         y = None if training.y is None else training.y.copy()
-        made, labels = self.augment(
-            _own_copy(df), y, self.rows, np.random.default_rng(training.seed)
-        )
-        made = pd.DataFrame(made)[list(df)].reset_index(drop=True)
-        whole = made[df.select_dtypes("integer").columns].astype(float)
-        if (whole % 1 > 0).any(axis=None):
-            raise ValueError(f"{(whole % 1 > 0).any().idxmax()!r} must hold whole numbers.")
-        labels = None if y is None else pd.Series(np.ravel(labels)).infer_objects()
-        return made.astype(df.dtypes.to_dict()), labels
+        if self.augment:
+            rng = np.random.default_rng(training.seed)
+            made, labels = self.augment(_own_copy(df), y, self.rows, rng)
+            made = pd.DataFrame(made)[list(df)].reset_index(drop=True)
+            whole = made[df.select_dtypes("integer").columns].astype(float)
+            if (whole % 1 > 0).any(axis=None):
+                raise ValueError(f"{(whole % 1 > 0).any().idxmax()!r} must hold whole numbers.")
+            labels = None if y is None else pd.Series(np.ravel(labels)).infer_objects()
+            return made.astype(df.dtypes.to_dict()), labels
+        return df[:0], None if y is None else y[:0]
 
     def _learn(
         self, df: pd.DataFrame, y: pd.Series | None, tables: Mapping[str, pd.DataFrame]
     ) -> Any:
         if self.fit is None:
             return None
-        static = {name: table for name, table in tables.items() if name not in self.history}
+        if self.history:
+            tables = {name: table for name, table in tables.items() if name not in self.history}
         labels = None if y is None else y.reset_index(drop=True)
-        return _call(self.fit, df, y=labels, tables=_own_copies(static))
+        return _call(self.fit, df, y=labels, tables=_own_copies(tables))
 
 
 def with_columns(df: pd.DataFrame, columns: pd.DataFrame, drop: Sequence[str] = ()) -> pd.DataFrame:
     """`df` with `columns` put in place or appended, and without `drop`."""
-    order = [name for name in dict.fromkeys([*df, *columns]) if name not in drop]
-    kept = df.drop(columns=list(columns), errors="ignore")
-    return pd.concat([kept, columns.set_axis(df.index)], axis=1)[order]
+    if not columns.index.equals(df.index):
+        columns = columns.set_axis(df.index)
+    old, new = df.columns.tolist(), columns.columns.tolist()
+    joined = pd.concat([df, columns], axis=1)
+    if not drop and set(old).isdisjoint(new):
+        return joined
+    places = {name: place for place, name in enumerate([*old, *new]) if name not in drop}
+    return joined.take(list(places.values()), axis=1)
+
+
+def only_columns(df: pd.DataFrame, names: list[str]) -> pd.DataFrame:
+    """`df[names]`, whose search by name takes pandas longer than a row's features."""
+    if (present := df.columns.tolist()) == names:
+        return df
+    places = {name: place for place, name in enumerate(present)}
+    return df.take([places[name] for name in names], axis=1)
 
 
 def with_clock(table: pd.DataFrame, clock: Mapping[str, Any] | None) -> pd.DataFrame:
-    """A copy that tells `as_of_window` that nothing of a row is known before the row appears."""
-    table = _own_copy(table)
+    """Tells `as_of_window` that nothing of a row is known before the row appears."""
     if clock and clock["known_at"]:
         table.attrs = {"appears": dict.fromkeys(clock["known_at"].values(), clock["time"])}
     return table
@@ -165,15 +200,22 @@ def _own_copies(tables: Mapping[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
     return {name: _own_copy(table) for name, table in tables.items()}
 
 
+@functools.lru_cache(maxsize=256)
+def _parameters(function: Callable[..., Any]) -> set[str]:
+    return set(inspect.signature(function).parameters)
+
+
 def _call(function: Callable[..., Any], df: pd.DataFrame, **offered: Any) -> Any:
-    wanted = inspect.signature(function).parameters
+    wanted = _parameters(function)
     return function(_own_copy(df), **{name: offered[name] for name in offered if name in wanted})
 
 
 def _one_row_each(result: Any, df: pd.DataFrame, function: str) -> pd.DataFrame:
     if not isinstance(result, pd.DataFrame | dict):
         raise TypeError(f"{function} must return a DataFrame, not {type(result).__name__}.")
-    out = pd.DataFrame(result).rename(columns=str)
+    out = df[[]] if isinstance(result, dict) and not result else pd.DataFrame(result)
+    if not all(type(name) is str for name in out.columns.tolist()):
+        out = out.rename(columns=str)
     if len(out) != len(df):
         raise ValueError(
             f"{function} returned {len(out)} rows for {len(df)}. Return one row for each: "
@@ -181,6 +223,6 @@ def _one_row_each(result: Any, df: pd.DataFrame, function: str) -> pd.DataFrame:
         )
     if not out.index.equals(pd.RangeIndex(len(df))):
         raise ValueError(f"{function} must keep the rows' order and index.")
-    if out.columns.has_duplicates:
+    if len(set(out.columns.tolist())) < out.shape[1]:
         raise ValueError(f"{function} returned two columns of the same name.")
     return out

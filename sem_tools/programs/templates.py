@@ -50,6 +50,8 @@ class Feature:
     shared: str | None = None
     """A statement that `transform` runs first, once however many features need it."""
     in_place: bool = False
+    stored_value: str | None = None
+    """`value` as stored programs have it, where that differs."""
 
 
 class Template(BaseModel):
@@ -150,7 +152,8 @@ class DatePart(Template):
         return Feature(
             slug(self.column, self.part),
             f"The target follows the {DATE_PARTS[self.part]} of {self.column}.",
-            f"number(pd.to_datetime(df[{text(self.column)}]).dt.{self.part})",
+            f"date_part(df[{text(self.column)}], {text(self.part)})",
+            stored_value=f"number(pd.to_datetime(df[{text(self.column)}]).dt.{self.part})",
         )
 
 
@@ -173,11 +176,12 @@ class TextCount(Template):
     what: Counted
 
     def feature(self) -> Feature:
-        cells = f'df[{text(self.column)}].astype("str").fillna("")'
+        cells, pattern = f"df[{text(self.column)}]", text(TEXT_COUNTS[self.what])
         return Feature(
             slug(self.column, self.what),
             f"The {self.what} of {self.column}, counted: its form says something too.",
-            f"{cells}.str.count({text(TEXT_COUNTS[self.what])})",
+            f"count_matches({cells}, {pattern})",
+            stored_value=f'{cells}.astype("str").fillna("").str.count({pattern})',
         )
 
 

@@ -3,11 +3,21 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import pandas as pd
+
 from sem_tools.errors import InputError
 from sem_tools.programs.chain import Chain, InputSpec
 from sem_tools.programs.program import Program
+from sem_tools.programs.rows import row_of
 from sem_tools.programs.runner import Runner, StepProxy
 from sem_tools.sandboxes import SandboxSettings
+
+
+class _ChainedProxy(StepProxy):
+    def cells(
+        self, df: pd.DataFrame, state: Any, tables: Mapping[str, pd.DataFrame]
+    ) -> dict[str, Any]:
+        return row_of(self.columns(df, state, tables))
 
 
 class ProgramTransformer(Chain):
@@ -31,4 +41,6 @@ class ProgramTransformer(Chain):
 
     def steps(self) -> list[StepProxy]:
         runner = Runner(self.sandbox)
-        return [StepProxy(program, runner, self.time_columns or {}) for program in self.programs]
+        return [
+            _ChainedProxy(program, runner, self.time_columns or {}) for program in self.programs
+        ]

@@ -140,7 +140,7 @@ def test_after_no_clear_gain_the_candidate_is_marked_unproven(workspace, confine
     result = result_of(study_of(workspace, churn()), feature("df['c'] * 2"))
     assert result.verdict == "no_clear_gain"
     assert "# UNPROVEN" in result.source()
-    assert "df['c'] * 2" in result.source()
+    assert 'df["c"] * 2' in result.source()
 
 
 def test_two_programs_share_one_file(workspace, confined, tmp_path):

@@ -271,8 +271,8 @@ def test_an_export_lists_no_level_and_in_schema_only_mode_no_piece_of_a_cell(dat
         return source.partition("class Features")[2]
 
     assert not any(level in settings() for level in ("EU", "017", "paid", "4155"))
-    assert all(piece in settings() for piece in ("'NA'", "$"))
-    assert not any(piece in settings(without_values) for piece in ("'NA'", "$"))
+    assert all(piece in settings() for piece in ('"NA"', "$"))
+    assert not any(piece in settings(without_values) for piece in ('"NA"', "$"))
 
 
 ON_PANDAS_2 = """
