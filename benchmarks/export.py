@@ -2,7 +2,7 @@
 
     python benchmarks/export.py
 
-Times are the process's CPU time: the median of 300 calls for a row, the least of 5 for a batch.
+Times are the process's CPU time: the median over 300 different rows, and the least of 5 for a batch.
 """
 
 import importlib.util
@@ -110,14 +110,14 @@ def agent_by_hand(train, y):
     return eval(f"lambda df: df.assign({columns})", {"np": np, "state": state})
 
 
-def seconds(call, argument, times, pick):
-    call(argument)
+def seconds(call, arguments):
+    call(arguments[0])
     found = []
-    for _ in range(times):
+    for argument in arguments:
         start = time.process_time()
         call(argument)
         found.append(time.process_time() - start)
-    return pick(found)
+    return found
 
 
 def loaded(folder):
@@ -128,15 +128,16 @@ def loaded(folder):
 
 
 def report(label, folder, features, rows, by_hand=None):
-    row = json.loads(rows[:1].to_json(orient="records", date_format="iso"))[0]
+    dicts = json.loads(rows[-300:].to_json(orient="records", date_format="iso"))
+    frames = [rows.iloc[[-at]].copy() for at in range(1, 301)]
     lines = [len(path.read_text().splitlines()) for path in sorted(folder.glob("features*.py"))]
-    one = [1000 * seconds(features.transform, r, 300, statistics.median) for r in (row, rows[:1])]
-    print(f"{label}: {lines} lines; a dict {one[0]:.2f} ms, a frame {one[1]:.2f} ms")
-    if by_hand:
-        print(f"  one row by hand: {1000 * seconds(by_hand, rows[:1], 300, statistics.median):.2f}")
-        for batch in (rows[:1000], rows[:100_000], rows):
-            ours, theirs = (seconds(call, batch, 5, min) for call in (features.transform, by_hand))
-            print(f"  {len(batch):,} rows: {1000 * ours:.1f} ms, {ours / theirs:.2f} times by hand")
+    print(f"{label}: {lines[0]} lines, and {lines[1]} of support")
+    calls = {"a dict": (features.transform, dicts), "a frame": (features.transform, frames)}
+    for name, call in (calls | ({"by hand": (by_hand, frames)} if by_hand else {})).items():
+        print(f"  one row, {name}: {1000 * statistics.median(seconds(*call)):.2f} ms")
+    for batch in (rows[:1000], rows[:100_000], rows) if by_hand else ():
+        ours, theirs = (min(seconds(call, [batch] * 5)) for call in (features.transform, by_hand))
+        print(f"  {len(batch):,} rows: {1000 * ours:.1f} ms, {ours / theirs:.2f} times by hand")
 
 
 def one_table(root):
@@ -169,7 +170,7 @@ def database(root):
     folder = result.export(root / "database")
     features = loaded(folder)(tables).fit(rows, rows["late"])
     label = f"database, {len(result.exported.features)} features"
-    report(label, folder, features, rows.drop(columns="late")[-1:])
+    report(label, folder, features, rows.drop(columns="late"))
 
 
 if __name__ == "__main__":

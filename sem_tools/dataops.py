@@ -98,6 +98,12 @@ def steps_of(pipeline: Any) -> list[Authored]:
     return list({id(part): part for part in _held(pipeline) if isinstance(part, Authored)}.values())
 
 
+def fitted_steps(learner: Any) -> list[Authored]:
+    """The copies of those steps that a learner has fitted."""
+    held = (vars(node._skrub_impl).get("estimator_") for node in _nodes(learner.data_op))
+    return [part for part in held if isinstance(part, Authored)]
+
+
 def _nodes(pipeline: Any) -> list[Any]:
     found: dict[int, Any] = {}
 

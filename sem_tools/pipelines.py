@@ -15,18 +15,24 @@ from sem_sandbox import SandboxUnavailable
 from sem_tools import dataops
 from sem_tools.caching import Memo
 from sem_tools.errors import InputError, ProgramError, Stopped
+from sem_tools.estimators.estimators import OperatorTransformer
 from sem_tools.evaluation.evaluator import Evaluator, FoldResult
 from sem_tools.evaluation.folds import FoldData, FoldStep
 from sem_tools.evaluation.user_folds import split_rows
+from sem_tools.export.checks import Example
+from sem_tools.export.result import Result, code_files
+from sem_tools.export.sections import words_of
 from sem_tools.operators import Inputs, Operator, Step
 from sem_tools.problem import Problem
+from sem_tools.programs.chain import InputSpec
 from sem_tools.programs.program import Program
 from sem_tools.progress import Progress
 from sem_tools.study.study import Study
 from sem_tools.tables.disclosure import Disclosure
 from sem_tools.tables.frames import as_frame
 from sem_tools.tables.splits import Fold, Splitter
-from sem_tools.trials.trial import Trial
+from sem_tools.trials.trial import Trial, on_unseen_rows
+from sem_tools.trials.verdict import Search
 from sem_tools.workspace import Workspace
 
 X_KEY, Y_KEY = "_skrub_X", "_skrub_y"  # As in the environments that skrub's own splits return.
@@ -106,8 +112,17 @@ class PipelineStudy(Study):
 
     def input_spec(self, trial: Trial) -> NoReturn:
         raise InputError(
-            "A pipeline's programs stay in its steps; take `pipeline` from the search."
+            "A pipeline's programs stay in its steps; take `pipeline`, or `export` them."
         )
+
+    def judge(
+        self,
+        trial: Trial | int | None = None,
+        progress: Progress | None = None,
+        search: Search | None = None,
+    ) -> Result:
+        judged = super().judge(trial, progress, search)
+        return _PipelineResult(self, judged.trial, judged.evidence)
 
     def pipeline_of(self, trial: Trial) -> Any:
         return self.with_programs(trial.steps)
@@ -140,6 +155,47 @@ class PipelineStudy(Study):
         df, tables = seen[0]
         sides = {name: as_frame(table) for name, table in tables.items()}
         return Inputs(df, sides, step.estimator or dataops.final_model(pipeline))
+
+
+class _PipelineResult(Result):
+    """The graph around the steps is the user's own code, so each step is exported as a class."""
+
+    study: PipelineStudy
+
+    @cached_property
+    def exported(self) -> Trial:
+        """A later node may name any of the columns, so a step stays whole or goes."""
+        return self.study.trial(super().exported.id)
+
+    @cached_property
+    def pipeline(self) -> Any:
+        """The learner, fitted on all labelled rows."""
+        study, rows = self.study, np.flatnonzero(self.study.data.usable)
+        with on_unseen_rows(self.exported), study.disclosure.errors():
+            return study.pipeline_of(self.exported).skb.make_learner().fit(study.rows(rows))
+
+    def source(self) -> NoReturn:
+        raise InputError("A pipeline has a class for each step, which `export` writes.")
+
+    def _code(self) -> dict[str, str]:
+        study, steps, examples = self.study, self.exported.steps, {}
+        fitted = [
+            s for s in dataops.fitted_steps(self.pipeline) if isinstance(s, OperatorTransformer)
+        ]
+        classes, y = study.data.setup.classes, study.data.table.frame["_target"]
+        notes = self._notes()
+        for step in steps:
+            inputs = study.inputs(steps, step.operator)
+            found = [each.transformer_ for each in fitted if each.operator == step.operator]
+            setup = found[0].setup if found else InputSpec(list(inputs.df), classes=classes)
+            program = found[0].programs[0] if found else step.program
+            words = [word for word in words_of(step.name) if word != "sem"]
+            name = "".join(map(str.title, words)) + "Step" if len(steps) > 1 else "Features"
+            examples[name] = Example({step.name: program}, setup, inputs.df, y, inputs.tables)
+            notes.append(f"{name} stands for the step {step.name} of the DataOps pipeline.")
+        if not steps:
+            examples["Features"] = Example({}, InputSpec(), study.data.X, None, {})
+        return code_files(study, examples, notes)
 
 
 class _PipelineEvaluator(Evaluator):

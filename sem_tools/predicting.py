@@ -74,9 +74,12 @@ def _load(export: Path) -> Any:
         raise InputError(f"There is no export at {export}; name the folder that improve wrote.")
     try:
         pipeline = pickle.loads(file.read_bytes())
-        version = pipeline.format_version_
+        is_learner = hasattr(pipeline, "data_op")
+        version = 0 if is_learner else pipeline.format_version_
     except Exception as error:  # A damaged pickle can raise anything.
         raise InputError(f"{file} cannot be loaded ({error}); export it again.") from error
+    if is_learner:
+        raise InputError(f"{file} is a DataOps learner: unpickle it, and give it its variables.")
     if version > PIPELINE_FORMAT:
         raise InputError(f"{file} was written by a newer sem-tools; upgrade to use it.")
     return pipeline

@@ -8,19 +8,21 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from sem_sandbox import parse_source
+from sem_tools.export.renaming import bound_names
 from sem_tools.export.sections import LINE_LENGTH, Sections, comment
 from sem_tools.export.trimming import trimmed
 from sem_tools.programs.chain import InputSpec
 from sem_tools.programs.linker import Linked, blocks_used, definitions, import_lines
 from sem_tools.programs.program import Program
 from sem_tools.programs.recipes import is_template
+from sem_tools.programs.runtime import PROGRAM_PARTS
 from sem_tools.programs.schema import InputSchema
 
 EXPORT_FORMAT = 2  # Of features.py with a support file. All in one file is format 1.
 FEATURES_FILE, SUPPORT_FILE, MODEL_FILE = "features.py", "features_support.py", "model.py"
 OPTIONAL = {
     *("side_tables", "history", "inherits", "horizon", "date_formats", "number_formats"),
-    *("codes", "gaps", "trimmed", "blank_is_gap", "prepare", "augment", "reuses_index"),
+    *("codes", "gaps", "trimmed", "blank_is_gap", "prepare", "fit", "augment", "reuses_index"),
 }
 DOCSTRING = '''"""Features as a scikit-learn transformer. sem-tools wrote it, and it needs no sem-tools.
 
@@ -127,10 +129,7 @@ def _support_for(classes: Classes) -> Linked:
     setups = [setup for _, setup in classes.values()]
     schemas = [each for setup in setups for each in (setup.schema, *setup.side_schemas.values())]
     used = {name for each in [*setups, *schemas] for name, value in vars(each).items() if value}
-    used |= {word for program in programs for word in re.findall(r"\w+", program.source)} & {
-        "prepare",
-        "augment",
-    }
+    used |= {name for p in programs for name in bound_names(p.tree()) if name in PROGRAM_PARTS}
     if any(_reuses_index(p, setup) for steps, setup in classes.values() for p in steps.values()):
         used.add("reuses_index")
     nodes = [node for program in programs for node in ast.walk(program.tree())]

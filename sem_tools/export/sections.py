@@ -53,7 +53,8 @@ class Sections:
             self._helpers |= {
                 ast.dump(node) for node in _plain_helpers(program, own) if node.name not in names
             }
-            self.sources.append(renamed(body, names).strip())
+            # The imports that stood below an opening comment have left a gap.
+            self.sources.append(re.sub(r"\A((?:#.*\n)+)\n+", r"\1", renamed(body, names).strip()))
             found.append({part: names.get(part, part) for part in PROGRAM_PARTS if part in own})
         return found
 

@@ -73,16 +73,24 @@ class StepRunner:
     def fit_columns(
         self, df: pd.DataFrame, training: FitContext, tables: Mapping[str, pd.DataFrame]
     ) -> tuple[Any, pd.DataFrame]:
-        """Fit, and return the state with the training rows' columns.
+        """Fit, and return the state with the training rows' columns."""
+        if self.fit:
+            state = self._learn(df, training.y, tables)
+            return state, self._out_of_fold(self.columns(df, state, tables), df, training, tables)
+        return None, self.columns(df, None, tables)
 
-        A column that changes when the labels are shuffled is derived from them. Its training
+    def _out_of_fold(
+        self,
+        columns: pd.DataFrame,
+        df: pd.DataFrame,
+        training: FitContext,
+        tables: Mapping[str, pd.DataFrame],
+    ) -> pd.DataFrame:
+        """A column that changes when the labels are shuffled is derived from them. Its training
         values are computed out of fold, so that no row is told its own label.
         """
-        y = training.y
-        state = self._learn(df, y, tables)
-        columns = self.columns(df, state, tables)
-        if y is None or self.fit is None or "y" not in _parameters(self.fit):
-            return state, columns
+        if (y := training.y) is None or "y" not in _parameters(self.fit):
+            return columns
         shuffled = y.sample(frac=1, random_state=training.seed)
         try:
             blind = self.columns(df, self._learn(df, shuffled, tables), tables)
@@ -97,7 +105,7 @@ class StepRunner:
                 for learn, fill in training.inner_folds(df)
             ]
             columns[derived] = pd.concat(held_out or [columns[derived][:0]]).reindex(df.index)
-        return state, columns
+        return columns
 
     def columns(
         self, df: pd.DataFrame, state: Any, tables: Mapping[str, pd.DataFrame]
@@ -156,8 +164,7 @@ class StepRunner:
     def _learn(
         self, df: pd.DataFrame, y: pd.Series | None, tables: Mapping[str, pd.DataFrame]
     ) -> Any:
-        if self.fit is None:
-            return None
+        assert self.fit is not None
         if self.history:
             tables = {name: table for name, table in tables.items() if name not in self.history}
         labels = None if y is None else y.reset_index(drop=True)

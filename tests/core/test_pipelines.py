@@ -1,4 +1,6 @@
 import pickle
+import subprocess
+import sys
 
 import pandas as pd
 import pytest
@@ -8,10 +10,11 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier
-from support import PRODUCT, churn, feature
+from support import PRODUCT, churn, feature, imported
 
 import sem_tools
 from sem_tools import ProgramError, dataops
+from sem_tools.pipelines import PipelineStudy
 
 pytestmark = pytest.mark.usefixtures("confined")
 
@@ -97,6 +100,42 @@ def test_optimize_takes_a_pipeline():
     assert found.judge().verdict == "better"
     learner, fresh = found.pipeline.skb.make_learner(fitted=True), churn(200, seed=1)
     assert (learner.predict({"data": fresh, "cities": CITIES}) == fresh["y"]).mean() > 0.85
+
+
+LEARNER = """
+import pickle, pandas as pd, test_features
+test_features.test_the_features_are_as_they_were_exported()
+given = pd.read_pickle("given.pkl")
+print((pickle.load(open("pipeline.pkl", "rb")).predict(given) == given["data"]["y"]).mean())
+"""
+
+
+def test_a_pipelines_search_is_exported_as_a_learner_and_a_class_for_each_step(tmp_path):
+    study = PipelineStudy(pipeline(None), None, None, folds=2)
+    for name, key in (
+        ("sem_agg_features", "aggregate tables"),
+        ("sem_gen_features", "new columns"),
+    ):
+        (trial,) = study.tell([PROGRAMS[key]], name, len(study.trials()) - 1, pruner=None)
+    folder, fresh = study.judge(trial).export(tmp_path / "out"), churn(200, seed=1)
+    assert (folder / "test_features.json").read_text().count('"expected"') == 2
+    pd.to_pickle(given := {"data": fresh, "cities": CITIES}, folder / "given.pkl")
+    ran = subprocess.run(
+        [sys.executable, "-c", LEARNER], cwd=folder, capture_output=True, text=True
+    )
+    assert float(ran.stdout or 0) > 0.85, ran.stderr
+
+    steps, data = imported(folder / "features.py"), skrub.var("data", churn(600))
+    X, y = data.drop(columns="y").skb.mark_as_X(), data["y"].skb.mark_as_y()
+    sides = {"tables": {"cities": skrub.var("cities", CITIES)}}
+    for step in (steps.AggFeaturesStep(), steps.GenFeaturesStep()):
+        X = X.skb.apply(step, y=y, no_wrap=True, fit_transform_kwargs=sides, transform_kwargs=sides)
+    tree = X.drop(columns="city").skb.apply(
+        DecisionTreeClassifier(max_depth=5, random_state=0), y=y
+    )
+    assert (tree.skb.make_learner(fitted=True).predict(given) == fresh["y"]).mean() == float(
+        ran.stdout
+    )
 
 
 def test_a_step_that_finds_nothing_says_so():
