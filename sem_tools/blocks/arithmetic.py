@@ -17,13 +17,14 @@ def number(column: pd.Series) -> pd.Series:
 
 def ratio(top: pd.Series, bottom: pd.Series) -> pd.Series:
     """top / bottom, and 0 where bottom is 0."""
-    return top / bottom if bottom.all() else (top / bottom).mask(bottom == 0, 0.0)
+    has_no_zero = bottom.dtype == np.float64 and getattr(bottom, "values", bottom).all()
+    return top / bottom if has_no_zero else (top / bottom).mask(bottom == 0, 0.0)
 
 
 def days_between(start: pd.Series, end: pd.Series) -> pd.Series:
     """Days from start to end, with their fraction."""
     if start.dtype == end.dtype == "datetime64[us]" and start.index.equals(end.index):
-        days = (end.to_numpy() - start.to_numpy()) / np.timedelta64(1, "D")
+        days = (end.values - start.values) / np.timedelta64(1, "D")
         return pd.Series(days, end.index, copy=False)
     return (pd.to_datetime(end, utc=True) - pd.to_datetime(start, utc=True)) / pd.Timedelta(days=1)
 

@@ -94,7 +94,7 @@ def _looked_up(df: pd.DataFrame, table: dict[str, Any], otherwise: Any) -> np.nd
 
 def _place_of_one(keys: Sequence[pd.Series], index: pd.Index) -> np.ndarray | None:
     """A lone row's place by the index's own hash table, if its cells have the index's types."""
-    if len(keys[0]) != 1:
+    if len(keys[0]) != 1 or any(column.dtype.kind == "M" for column in keys):
         return None
     key = tuple(column.values[0] for column in keys)
     for cell, level in zip(key, getattr(index, "levels", [index]), strict=True):
@@ -124,7 +124,7 @@ def _joint_numbers(
     numbers = np.zeros(left + right, dtype=np.int64)
     for place, pair in enumerate(pairs):
         keys = pd.concat(comparable(*map(_as_key, pair)), ignore_index=True)
-        codes, levels = pd.factorize(keys.values, use_na_sentinel=not gaps_match)
+        codes, levels = pd.factorize(keys, use_na_sentinel=not gaps_match)
         if place:
             usable = (codes >= 0) & (numbers >= 0)
             codes = np.where(usable, pd.factorize(numbers * len(levels) + codes)[0], -1)

@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_array, check_is_fitted
 
 from sem_tools.blocks.arithmetic import on_one_scale
 from sem_tools.blocks.timelines import Tables, inherited
-from sem_tools.programs.rows import ONE_ROW, frame_of
+from sem_tools.programs.rows import ONE_ROW, cells_of, frame_of
 from sem_tools.programs.runtime import FitContext, only_columns, with_columns
 from sem_tools.programs.schema import InputSchema, column_types
 from sem_tools.tables.frames import one_type, with_text_names
@@ -187,8 +187,7 @@ class Chain(TableTransformer, auto_wrap_output_keys=None):  # type: ignore[call-
         if _is_row(X) and X.keys() >= set(self.inputs_):
             return self._transform_row(X, X, tables)
         if type(X) is pd.DataFrame and len(X) == 1 and _is_named(X, self.inputs_):
-            cells = dict(zip(X.columns.tolist(), X.to_numpy(object)[0], strict=True))
-            return self._transform_row(X, cells, tables)
+            return self._transform_row(X, cells_of(X), tables)
         df = self.schema_.read(self._inputs_of(named_as(X, self.inputs_)), "X", self.refusal)
         if len(df) == 0:
             return self._as_given(X, df.reindex(columns=self.output_names_))
@@ -209,12 +208,11 @@ class Chain(TableTransformer, auto_wrap_output_keys=None):  # type: ignore[call-
         row = self.schema_.read_row({n: cells[n] for n in self.inputs_}, given, self.refusal)
         types = () if given is None else zip(cells, given.dtypes.values, strict=True)
         is_retyped = any(dtype != row[name].dtype for name, dtype in types if name in row)
-        side = self._side_tables_for(df := frame_of(row, ONE_ROW, "object"), tables)
-        for place, step in enumerate(self.steps()):
-            df = frame_of(row, ONE_ROW, "object") if place else df
-            row |= step.cells(step.prepared(df), self.states_[place], side)
-            row = {name: row[name] for name in row if name not in self.dropped_[place]}
-        index = pd.RangeIndex(1) if given is None else given.index.view()
+        side = self._side_tables_for(row, tables)
+        for step, state, dropped in zip(self.steps(), self.states_, self.dropped_, strict=True):
+            row |= step.cells(row, state, side)
+            row = {name: row[name] for name in row if name not in dropped} if dropped else row
+        index = ONE_ROW if given is None else given.index
         out = frame_of({name: row[name] for name in self.output_names_}, index)
         return self._as_given(X, out) if is_retyped or self._library(X) == "polars" else out
 
@@ -271,13 +269,14 @@ class Chain(TableTransformer, auto_wrap_output_keys=None):  # type: ignore[call-
                     side[name] = inherited(side[name], link, side[parent], key, columns)
         return side
 
-    def _side_tables_for(self, df: pd.DataFrame, tables: Mapping[str, Any] | None) -> Any:
+    def _side_tables_for(self, columns: Any, tables: Mapping[str, Any] | None) -> Any:
         side = self.side_tables_
         if self.setup.side_tables:
             side = self._current(tables)
         if self.setup.history:
+            at = pd.Series(columns[self.setup.time])
             for name, history in self.history_.items():
-                side = history.checked(side, name, df[self.setup.time], self.refusal)
+                side = history.checked(side, name, at, self.refusal)
         return side
 
     def _library(self, X: Any) -> str:

@@ -18,12 +18,14 @@ import pandas as pd
 
 from sem_tools.tables.frames import EXACT_IN_FLOAT
 
+NUMPY_NUMBERS = (np.float64, np.int64, np.bool_)
 ONE_ROW = pd.RangeIndex(1)
 ISO_MOMENT = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?(Z|[+-]\d\d:\d\d)?)?")
 
 
-def frame_of(row: Mapping[str, Any], index: pd.Index, header: str = "str") -> pd.DataFrame:
-    """Columns are found sooner under a header of the type "object"."""
+def frame_of(row: Mapping[str, Any], index: pd.Index | None = None) -> pd.DataFrame:
+    """A copy of the row. With no `index` it is for a program, under a header that is quick to search."""
+    header, index = ("object", ONE_ROW.view()) if index is None else ("str", index.view())
     if not hasattr(pd.api, "internals"):  # It is new in pandas 3.
         return pd.DataFrame(row, index, copy=True)
     blocks, alike = [], dict[Any, dict[int, Any]]()
@@ -40,6 +42,14 @@ def frame_of(row: Mapping[str, Any], index: pd.Index, header: str = "str") -> pd
 @functools.lru_cache(maxsize=256)
 def _header(names: tuple[str, ...], dtype: str) -> pd.Index:
     return pd.Index(names, dtype)
+
+
+def cells_of(df: pd.DataFrame) -> dict[str, Any]:
+    """The first row as Python objects."""
+    first = df.iloc[0]  # The quicker way, but it brings plain numbers to one type.
+    cells = first.values if first.dtype == object else df.to_numpy(object)[0]
+    plain = (cell.item() if isinstance(cell, NUMPY_NUMBERS) else cell for cell in cells)
+    return dict(zip(df.columns.tolist(), plain, strict=True))
 
 
 def row_of(df: pd.DataFrame) -> dict[str, Any]:

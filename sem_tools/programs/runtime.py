@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from sem_tools.blocks.timelines import Tables
-from sem_tools.programs.rows import plain_row, row_of
+from sem_tools.programs.rows import frame_of, plain_row, row_of
 from sem_tools.tables.frames import copy_groups
 from sem_tools.tables.parts import parts_at_random, parts_in_time
 
@@ -111,15 +111,18 @@ class StepRunner:
         self, df: pd.DataFrame, state: Any, tables: Mapping[str, pd.DataFrame]
     ) -> pd.DataFrame:
         """The declared features of `df`'s rows."""
-        return self._checked(self._transformed(df, state, tables), df)
+        return self._checked(self._transformed(_own_copy(df), state, tables), df)
 
     def cells(
-        self, df: pd.DataFrame, state: Any, tables: Mapping[str, pd.DataFrame]
+        self, row: Mapping[str, Any], state: Any, tables: Mapping[str, pd.DataFrame]
     ) -> dict[str, Any]:
-        """`columns`, for a lone row."""
-        result = self._transformed(df, state, tables)
-        row = plain_row(result, self.features)
-        return row_of(self._checked(result, df)) if row is None else row
+        """`prepared` and then `columns`, for a lone row."""
+        if self.prepare:
+            row = row_of(self.prepared(frame_of(row)))
+        result = self._transformed(frame_of(row), state, tables)
+        if (made := plain_row(result, self.features)) is None:
+            return row_of(self._checked(result, frame_of(row)))
+        return made
 
     def _transformed(self, df: pd.DataFrame, state: Any, tables: Mapping[str, pd.DataFrame]) -> Any:
         if self.transform is None:
@@ -168,7 +171,7 @@ class StepRunner:
         if self.history:
             tables = {name: table for name, table in tables.items() if name not in self.history}
         labels = None if y is None else y.reset_index(drop=True)
-        return _call(self.fit, df, y=labels, tables=_own_copies(tables))
+        return _call(self.fit, _own_copy(df), y=labels, tables=_own_copies(tables))
 
 
 def with_columns(df: pd.DataFrame, columns: pd.DataFrame, drop: Sequence[str] = ()) -> pd.DataFrame:
@@ -214,13 +217,19 @@ def _parameters(function: Callable[..., Any]) -> set[str]:
 
 def _call(function: Callable[..., Any], df: pd.DataFrame, **offered: Any) -> Any:
     wanted = _parameters(function)
-    return function(_own_copy(df), **{name: offered[name] for name in offered if name in wanted})
+    return function(df, **{name: offered[name] for name in offered if name in wanted})
+
+
+def _shared_index(columns: Mapping[str, Any], df: pd.DataFrame) -> pd.Index | None:
+    """Told their index, pandas is spared most of the work of framing these columns."""
+    first, *others = [getattr(cells, "index", None) for cells in columns.values()] or [df.index]
+    return first if isinstance(first, pd.Index) and all(map(first.is_, others)) else None
 
 
 def _one_row_each(result: Any, df: pd.DataFrame, function: str) -> pd.DataFrame:
     if not isinstance(result, pd.DataFrame | dict):
         raise TypeError(f"{function} must return a DataFrame, not {type(result).__name__}.")
-    out = df[[]] if isinstance(result, dict) and not result else pd.DataFrame(result)
+    out = pd.DataFrame(result, _shared_index(result, df) if isinstance(result, dict) else None)
     if not all(type(name) is str for name in out.columns.tolist()):
         out = out.rename(columns=str)
     if len(out) != len(df):

@@ -16,7 +16,7 @@ from sem_tools.tables.frames import EXACT_IN_FLOAT, WITH_OFFSET, one_type
 from sem_tools.tables.numerals import NO_VALUE, number_pattern, plain_digits, undressed
 
 GAP_PATTERNS = 8
-FEW_ROWS = 500
+FEW_ROWS = 10_000
 READ_AS_GAPS = ("NA", "N/A", "n/a", "#N/A", "#NA", "<NA>", "NaN", "nan", "None", "NULL", "null")
 AS_TYPED = "read the file with dtype=str and keep_default_na=False"
 

@@ -8,16 +8,16 @@ import pandas as pd
 from sem_tools.errors import InputError
 from sem_tools.programs.chain import Chain, InputSpec
 from sem_tools.programs.program import Program
-from sem_tools.programs.rows import row_of
+from sem_tools.programs.rows import ONE_ROW, frame_of, row_of
 from sem_tools.programs.runner import Runner, StepProxy
 from sem_tools.sandboxes import SandboxSettings
 
 
 class _ChainedProxy(StepProxy):
     def cells(
-        self, df: pd.DataFrame, state: Any, tables: Mapping[str, pd.DataFrame]
+        self, row: Mapping[str, Any], state: Any, tables: Mapping[str, pd.DataFrame]
     ) -> dict[str, Any]:
-        return row_of(self.columns(df, state, tables))
+        return row_of(self.columns(self.prepared(frame_of(row, ONE_ROW)), state, tables))
 
 
 class ProgramTransformer(Chain):

@@ -111,7 +111,7 @@ def test_editing_a_rows_output_changes_neither_its_input_nor_the_next(fitted):
 
 @pytest.mark.parametrize("cell", [" a", "", "e\u0301"])
 def test_one_untidy_cell_among_many_is_tidied(fitted, cell):
-    X = TRAIN.loc[[0] * 600].assign(word=["é"] * 599 + [cell])
+    X = TRAIN.loc[[0] * 10_001].assign(word=["é"] * 10_000 + [cell])
     pd.testing.assert_frame_equal(fitted.transform(X)[-1:], fitted.transform(X[-1:]))
 
 
