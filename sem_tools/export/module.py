@@ -78,7 +78,7 @@ def render_files(classes: Classes, notes: Sequence[str], model: Any = None) -> d
     return {
         FEATURES_FILE: _formatted([f"{opening}\n\n{loader}", *body]),
         SUPPORT_FILE: "\n\n\n".join([first, *others]),
-        **({MODEL_FILE: _render_model(*model, support)} if model else {}),
+        **({MODEL_FILE: _render_model(support, *model)} if model else {}),
     }
 
 
@@ -105,7 +105,7 @@ def render_module(programs: Mapping[str, Program], setup: InputSpec, notes: Sequ
     )
 
 
-def _render_model(head: Any, date_formats: Mapping[str, str], support: Linked) -> str:
+def _render_model(support: Linked, head: Any, date_formats: Mapping[str, str]) -> str:
     kind, defaults, known = type(head).__name__, type(head)().get_params(), definitions()
     params = ", ".join(f"{k}={v!r}" for k, v in head.get_params().items() if v != defaults[k])
     provided = {name for name in support.names if not known[name].is_import}

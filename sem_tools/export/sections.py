@@ -42,7 +42,7 @@ class Sections:
             shared = self._shared_helpers(program)
             body = _edited(program.source, [*self._hoisted(program), *shared, *_tidied(program)])
             own = bound_names(parse_source(body))
-            words, names = set(re.findall(r"\w+", body)), {}
+            words, names = set(re.findall(r"\w+", body)), dict[str, str]()
             for old in sorted(own):
                 is_part = old in PROGRAM_PARTS and (old.islower() or counts[old] > 1)
                 if is_part or old in self.taken:

@@ -152,7 +152,7 @@ class Chain(TableTransformer, auto_wrap_output_keys=None):  # type: ignore[call-
         self.n_features_in_ = given.shape[1]
         order = [name for name in given if name not in setup.ignored]
         self.inputs_ = list(dict.fromkeys([*setup.inputs, *order]))
-        schema = setup.schema
+        schema = replace(setup.schema)  # It keeps a cache, and fitting must change no parameter.
         if setup.date_formats:
             dates = {n: "datetime64[us]" for n in setup.date_formats if n not in schema.types}
             formats = {**schema.date_formats, **setup.date_formats}
@@ -245,7 +245,7 @@ class Chain(TableTransformer, auto_wrap_output_keys=None):  # type: ignore[call-
     ) -> dict[str, pd.DataFrame]:
         wanted = {n: schemas.get(n, InputSchema()) for n in self.setup.side_tables if n in tables}
         return {
-            n: s.read(named_as(tables[n], s.types), repr(n), self.refusal)
+            n: replace(s).read(named_as(tables[n], s.types), repr(n), self.refusal)
             for n, s in wanted.items()
         }
 
