@@ -14,6 +14,9 @@ Task = Literal["binary", "multiclass", "regression"]
 ROWS = "data"
 """What the labelled rows are called among a database's tables."""
 
+ATTACHED = "attached side tables"
+"""The record of a study that holds the side tables which came after its problem."""
+
 NEVER_NEW = "Id or date columns in which prediction will meet no new entity, or no later date"
 
 

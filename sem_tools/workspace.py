@@ -13,7 +13,7 @@ import platformdirs
 from sem_tools.caching import Memo
 from sem_tools.digests import digest
 from sem_tools.errors import InputError, WorkspaceError
-from sem_tools.problem import Problem, Question, SideTable
+from sem_tools.problem import ATTACHED, Problem, Question, SideTable
 from sem_tools.sandboxes import SandboxSettings
 from sem_tools.storage import HOME_VARIABLE, Storage
 from sem_tools.tables.disclosure import Disclosure, SchemaOnlySettings
@@ -24,12 +24,13 @@ if TYPE_CHECKING:
 
     from sem_tools.authors.base import Author
     from sem_tools.evaluation.dataset import Dataset
+    from sem_tools.programs.runner import Runner
     from sem_tools.study.study import Study
     from sem_tools.tables.catalog import TableCatalog
     from sem_tools.tables.table import Table
+    from sem_tools.trials.state import StudyState
 
 SCHEMA_ONLY_VARIABLE = "SEM_TOOLS_SCHEMA_ONLY"
-ATTACHED = "attached side tables"
 STUDIES_IN_MEMORY = 4
 FIRST_ESTIMATOR = "lightgbm"
 """Stored studies have ids that do not name it."""
@@ -281,16 +282,28 @@ class Workspace:
         return self._studies.get(id, lambda: self._open_study(id))
 
     def _open_study(self, id: str) -> "Study":
-        from sem_tools.programs.runner import Runner
         from sem_tools.study.study import Study
+
+        problem, runner = self._stored(id)
+        return Study(id, problem, lambda: self._bind_study(id), self.storage, runner)
+
+    def study_state(self, id: str) -> "StudyState":
+        """It loads no model's library for what is on record, nor for the table's rows."""
+        from sem_tools.trials.state import StudyState
+
+        problem, runner = self._stored(id)
+        table = partial(self.table, problem.table)
+        return StudyState(id, problem, lambda: self.study(id).data, self.storage, runner, table)
+
+    def _stored(self, id: str) -> tuple[Problem, "Runner"]:
+        from sem_tools.programs.runner import Runner
 
         stored = self.storage.problem(id)
         if stored is None:
             raise InputError(f"There is no study {id!r}; call define_problem to get one.")
         self.disclosure.check_id(id)
         problem = Problem.model_validate_json(stored)
-        runner = Runner(self.sandbox_for(self.tables.record(problem.table).media_folder))
-        return Study(id, problem, lambda: self._bind_study(id), self.storage, runner)
+        return problem, Runner(self.sandbox_for(self.tables.record(problem.table).media_folder))
 
     def _bind_study(self, id: str, more: dict[str, Any] | None = None) -> "Dataset":
         stored = json.loads(self.storage.problem(id) or "")

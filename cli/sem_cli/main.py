@@ -22,7 +22,7 @@ INTERRUPTED = 130
 OBJECTS_BETWEEN_COLLECTIONS = 100_000
 MODULES = (
     *("log", "studies", "profile", "predict", "improve", "serve", "machine", "eureka"),
-    *("operators", "surges", "train", "tool_commands"),
+    *("operators", "tool_commands", "surges", "train"),
 )
 """Each registers its commands. Those that are quick to import come first."""
 

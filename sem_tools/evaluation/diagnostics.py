@@ -1,14 +1,17 @@
 """Explains a score: overfitting, what each feature contributes, and where the errors lie."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 from pydantic import BaseModel
 
-from sem_tools.evaluation.evaluator import Evaluator, FoldResult, model_input
 from sem_tools.parallel import parallel_map
 from sem_tools.tables.profile import quoted
+
+if TYPE_CHECKING:  # These load scikit-learn, which showing a study does not need.
+    from sem_tools.evaluation.evaluator import Evaluator, FoldResult
 
 SAMPLED_ROWS = 3000
 MAX_EXPLAINED_FEATURES, FEATURES_AT_ONCE = 120, 40
@@ -25,7 +28,7 @@ class Diagnostics(BaseModel):
     """Features that are really models of most other columns."""
 
 
-def diagnose(evaluator: Evaluator, results: Sequence[FoldResult]) -> Diagnostics:
+def diagnose(evaluator: "Evaluator", results: Sequence["FoldResult"]) -> Diagnostics:
     def probe(fold: int) -> tuple[float, dict[str, float]]:
         result = results[fold]
         return _train_gap(evaluator, result, fold), importances(evaluator, result, fold)
@@ -39,9 +42,11 @@ def diagnose(evaluator: Evaluator, results: Sequence[FoldResult]) -> Diagnostics
 
 
 def importances(
-    evaluator: Evaluator, result: FoldResult, fold: int, names: Sequence[str] | None = None
+    evaluator: "Evaluator", result: "FoldResult", fold: int, names: Sequence[str] | None = None
 ) -> dict[str, float]:
     """For each feature, the score lost on one fold when it is shuffled."""
+    from sem_tools.evaluation.evaluator import model_input
+
     names = [name for name in names or result.part.reasons if name in result.encoded]
     if len(names) > FEATURES_AT_ONCE:
         parts = names[:FEATURES_AT_ONCE], names[FEATURES_AT_ONCE:MAX_EXPLAINED_FEATURES]
@@ -63,14 +68,18 @@ def importances(
     return dict(zip(names, lost, strict=True))
 
 
-def _train_gap(evaluator: Evaluator, result: FoldResult, fold: int) -> float:
+def _train_gap(evaluator: "Evaluator", result: "FoldResult", fold: int) -> float:
+    from sem_tools.evaluation.evaluator import model_input
+
     rows = evaluator.folds[fold].train
     some = np.random.default_rng(fold).permutation(len(rows))[:SAMPLED_ROWS]
     predicted = evaluator.model.predict(result.model, model_input(result.encoded, 0).iloc[some])
     return evaluator.measure(predicted, rows[some])[0] - result.score.value
 
 
-def residuals(evaluator: Evaluator, results: Sequence[FoldResult]) -> tuple[np.ndarray, np.ndarray]:
+def residuals(
+    evaluator: "Evaluator", results: Sequence["FoldResult"]
+) -> tuple[np.ndarray, np.ndarray]:
     """The validated rows, and for each the truth less the prediction: a column for each class."""
     target = evaluator.data.goal.target
     rows = np.concatenate([fold.valid for fold in evaluator.folds[: len(results)]])
@@ -81,7 +90,7 @@ def residuals(evaluator: Evaluator, results: Sequence[FoldResult]) -> tuple[np.n
     return rows, errors[:, 1:] if target.task == "binary" else errors
 
 
-def _worst_slices(evaluator: Evaluator, results: Sequence[FoldResult]) -> list[str]:
+def _worst_slices(evaluator: "Evaluator", results: Sequence["FoldResult"]) -> list[str]:
     rows, errors = residuals(evaluator, results)
     rows, errors = rows[:10_000], errors[:10_000]
     losses = (errors**2).sum(axis=1)
@@ -108,7 +117,7 @@ def _worst_slices(evaluator: Evaluator, results: Sequence[FoldResult]) -> list[s
     return [text for excess, text in sorted(worst, reverse=True)[:3] if excess > 1.2]
 
 
-def _direction(evaluator: Evaluator, errors: np.ndarray) -> str:
+def _direction(evaluator: "Evaluator", errors: np.ndarray) -> str:
     """Which way a slice's predictions miss, if that is beyond chance."""
     worst = int(np.abs(errors.mean(axis=0)).argmax())
     if abs(mean := errors[:, worst].mean()) <= 2 * errors[:, worst].std() / len(errors) ** 0.5:

@@ -1,14 +1,17 @@
 """Finds the features that are really models: they follow the target, and read most other columns."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from sem_tools.errors import ProgramError
-from sem_tools.evaluation.evaluator import Evaluator, FoldResult
-from sem_tools.evaluation.folds import FoldData, FoldStep, FoldTransformer
 from sem_tools.tables.splits import Fold
+
+if TYPE_CHECKING:  # These load scikit-learn, which showing a study does not need.
+    from sem_tools.evaluation.evaluator import Evaluator, FoldResult
+    from sem_tools.evaluation.folds import FoldStep
 
 MIN_CORRELATION = 0.6
 MIN_COLUMNS, MAX_COLUMNS = 4, 60
@@ -16,12 +19,17 @@ FITTED_ROWS, PROBED_ROWS = 2000, 40
 
 
 def models_among(
-    evaluator: Evaluator, steps: Sequence[FoldStep], result: FoldResult, entities: Sequence[str]
+    evaluator: "Evaluator",
+    steps: Sequence["FoldStep"],
+    result: "FoldResult",
+    entities: Sequence[str],
 ) -> list[str]:
     """`result` is the first fold's. Each input column is changed in turn, to see who reads it.
 
     Entities do not count: what is known of a customer is information.
     """
+    from sem_tools.evaluation.folds import FoldData, FoldTransformer
+
     data, fold = evaluator.data, evaluator.folds[0]
     names = [name for name in data.X if name not in {*data.setup.hidden, *entities}][:MAX_COLUMNS]
     if len(names) < MIN_COLUMNS:

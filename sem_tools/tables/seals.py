@@ -42,11 +42,14 @@ class Seals:
         self._storage, self._table, self._load = storage, table, load
         self._root, self._rows = table.record.root, len(table.frame)
 
-    def sealed(self, splitter: Splitter, split: dict[str, object]) -> np.ndarray:
-        """The mask of rows held back under the split with this description."""
+    def sealed(self, splitter: Callable[[], Splitter], split: dict[str, object]) -> np.ndarray:
+        """The mask of rows held back under the split with this description, drawn on first use."""
         if (name := json.dumps(split)) not in self._storage.seals(self._root):
-            self._storage.add_seal(self._root, name, _pack(self._drawn(splitter)))
+            self._storage.add_seal(self._root, name, _pack(self._drawn(splitter())))
         return _unpack(self._storage.seals(self._root)[name], np.arange(self._rows))
+
+    def at_random(self) -> Splitter:
+        return Splitter(units=copy_groups(self._table.frame))
 
     def opened(self) -> np.ndarray:
         masks = [_unpack(self._storage.opened(root), places) for root, places in self._relatives()]
@@ -60,7 +63,7 @@ class Seals:
     def open_unsealed(self) -> np.ndarray:
         """Open and return the rows that can be shown without spoiling any seal of the table."""
         if not np.any([places >= 0 for _, _, places in self._seals()], axis=0).all():
-            self.sealed(Splitter(units=copy_groups(self._table.frame)), AT_RANDOM)
+            self.sealed(self.at_random, AT_RANDOM)
         visible = self.opened() | ~np.any([mask for _, mask, _ in self._seals()], axis=0)
         self.open(visible)
         return visible

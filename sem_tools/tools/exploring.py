@@ -37,13 +37,14 @@ def query(
     from sem_tools.tables.query import run_query
 
     call.workspace.disclosure.refuse("A query")
-    if study:
+    if study and not re.search(r"prediction|residual", sql, re.IGNORECASE):
+        frames = call.workspace.study_state(study).visible_tables()
+    elif study:
         from sem_tools.trials.exploring import visible_with_errors
 
         opened = call.workspace.study(study)
         with opened.working(call.progress):
-            is_named = re.search(r"prediction|residual", sql, re.IGNORECASE)
-            frames = visible_with_errors(opened, opened.best() if is_named else None)
+            frames = visible_with_errors(opened, opened.best())
     elif table:
         loaded = call.workspace.table(table)
         frames = {"data": loaded.frame[call.workspace.tables.seals(loaded).open_unsealed()]}

@@ -183,7 +183,7 @@ def show_study(
     from sem_tools.tables.profile import within
     from sem_tools.trials.history import summarise
 
-    opened = call.workspace.study(study)
+    opened = call.workspace.study_state(study)
     if trial is None:
         trials, rejected = opened.trials(), opened.records.rejected()
         lines = [

@@ -40,10 +40,10 @@ def out_of_fold(study: StudyState, trial: Trial) -> pd.DataFrame:
     return study.predictions.get(trial.id, compute)
 
 
-def visible_with_errors(study: StudyState, trial: Trial | None) -> dict[str, pd.DataFrame]:
-    """The visible tables, where `data` has that trial's out-of-fold columns, if one is given."""
+def visible_with_errors(study: StudyState, trial: Trial) -> dict[str, pd.DataFrame]:
+    """The visible tables, where `data` has that trial's out-of-fold columns."""
     tables = study.visible_tables()
-    if trial and study.problem.target:
+    if study.problem.target:
         tables["data"] = tables["data"].join(out_of_fold(study, trial))
     return tables
 

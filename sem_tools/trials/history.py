@@ -3,13 +3,16 @@
 import ast
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from sem_tools.errors import ProgramError
 from sem_tools.tables.profile import quoted, within
 from sem_tools.tokens import count_tokens, cut_to
-from sem_tools.trials.brief import Brief
 from sem_tools.trials.trial import BASELINE, Trial
 from sem_tools.wording import plain, signed
+
+if TYPE_CHECKING:  # It loads scikit-learn, which showing a study does not need.
+    from sem_tools.trials.brief import Brief
 
 BRIEF_TOKENS = 3700
 LEAST_CODE_TOKENS = 300
@@ -24,7 +27,7 @@ POOLING = (
 )
 
 
-def write_history(brief: Brief, parent: Trial, inspirations: Sequence[Trial], room: int) -> str:
+def write_history(brief: "Brief", parent: Trial, inspirations: Sequence[Trial], room: int) -> str:
     """As much as fits in `room` tokens."""
     study, name = brief.study, brief.operator
     trials = study.records.trials()
@@ -65,7 +68,7 @@ def write_history(brief: Brief, parent: Trial, inspirations: Sequence[Trial], ro
     return "\n".join(lines)
 
 
-def _builds_on(brief: Brief, parent: Trial, trials: Sequence[Trial]) -> str:
+def _builds_on(brief: "Brief", parent: Trial, trials: Sequence[Trial]) -> str:
     if not (before := " ".join(within((step.name for step in brief.before), 300))):
         return "Your program reads the table's own columns, and no other program's."
     text = f"Your program runs after these steps, and reads their columns: {before}."
@@ -74,7 +77,7 @@ def _builds_on(brief: Brief, parent: Trial, trials: Sequence[Trial]) -> str:
     return text
 
 
-def _standing(brief: Brief, trials: Sequence[Trial]) -> list[str]:
+def _standing(brief: "Brief", trials: Sequence[Trial]) -> list[str]:
     """From what is on record, so that no brief waits for a model."""
     if not trials or not (baseline := trials[BASELINE].score):
         return []

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from itertools import takewhile
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -13,32 +14,32 @@ import pandas as pd
 from sem_tools.caching import Memo
 from sem_tools.digests import digest
 from sem_tools.errors import InputError
-from sem_tools.evaluation.dataset import Dataset
-from sem_tools.evaluation.evaluator import Evaluator, total
-from sem_tools.evaluation.folds import FoldData
-from sem_tools.evaluation.leakage import leakage_warning, leaky_columns
-from sem_tools.evaluation.shifts import Shift, find_shifts
-from sem_tools.features.search import FeatureSearch
 from sem_tools.notebook import card
 from sem_tools.operators import Inputs, Operator, Step
 from sem_tools.operators.base import RETURNS_IN_ORDER
 from sem_tools.operators.step import column_steps
-from sem_tools.problem import Problem
-from sem_tools.programs.chain import InputSpec
+from sem_tools.problem import ATTACHED, Problem
 from sem_tools.programs.jobs import history_as_of
 from sem_tools.programs.program import Program
 from sem_tools.programs.runner import Runner
-from sem_tools.programs.transformer import ProgramTransformer
 from sem_tools.progress import Progress
 from sem_tools.storage import Storage
 from sem_tools.tables.catalog import TableCatalog
 from sem_tools.tables.columns import listed
-from sem_tools.tables.frames import copy_groups
 from sem_tools.tables.seals import Seals
-from sem_tools.tables.splits import Fold, Splitter
+from sem_tools.tables.splits import Fold
+from sem_tools.tables.table import Table
 from sem_tools.trials.records import Records
 from sem_tools.trials.trial import Trial, comparable_gains
 from sem_tools.wording import signed
+
+if TYPE_CHECKING:  # These load scikit-learn, which showing a study does not need.
+    from sem_tools.evaluation.dataset import Dataset
+    from sem_tools.evaluation.evaluator import Evaluator
+    from sem_tools.evaluation.shifts import Shift
+    from sem_tools.features.search import FeatureSearch
+    from sem_tools.programs.chain import InputSpec
+    from sem_tools.programs.transformer import ProgramTransformer
 
 MAX_SEARCH_ROWS = 100_000
 QUICK_FROM_ROWS = 1500
@@ -52,10 +53,13 @@ class StudyState:
         self,
         id: str,
         problem: Problem,
-        bind: Callable[[], Dataset],
+        bind: Callable[[], "Dataset"],
         storage: Storage,
         runner: Runner,
+        load: Callable[[], Table] | None = None,
     ) -> None:
+        """`load` gives the table alone, for work that needs none of the rest that `bind` gives."""
+        self._load = load or (lambda: self.data.table)
         self.id, self.problem, self.storage, self.runner = id, problem, storage, runner
         self.disclosure, self.records = runner.disclosure, Records(storage, id)
         self._catalog, self._bind = TableCatalog(storage, self.disclosure), bind
@@ -63,29 +67,29 @@ class StudyState:
         self.predictions: Memo[pd.DataFrame] = Memo(4)
 
     @cached_property
-    def data(self) -> Dataset:
+    def data(self) -> "Dataset":
         return self._bind()
 
     @cached_property
     def seals(self) -> Seals:
-        return self._catalog.seals(self.data.table)
+        return self._catalog.seals(self._load())
 
     @cached_property
     def sealed(self) -> np.ndarray:
         """The mask of rows that the search never sees."""
         if self.problem.judged_by == "outer_folds":
-            return np.zeros(len(self.data.X), dtype=bool)
-        problem, splitter = self.problem, self.data.splitter
+            return np.zeros(len(self._load().frame), dtype=bool)
+        problem = self.problem
         split: dict[str, object] = {"group": problem.group}
-        if splitter.given:
-            split = {"cv": digest(splitter.given[-1].valid.tolist())}
+        if (problem.cv or "cv" in problem.objects) and self.data.splitter.given:
+            split = {"cv": digest(self.data.splitter.given[-1].valid.tolist())}
         elif problem.time:
             split = {"time": problem.time}
         elif problem.together or problem.has_copies:
             split["together"] = problem.together
         elif problem.target is None and not problem.group:
-            splitter = Splitter(units=copy_groups(self.data.table.frame))
-        return self.seals.sealed(splitter, split)
+            return self.seals.sealed(self.seals.at_random, split)
+        return self.seals.sealed(lambda: self.data.splitter, split)
 
     @cached_property
     def training_rows(self) -> np.ndarray:
@@ -98,8 +102,10 @@ class StudyState:
         return self.data.X.iloc[self.training_rows].reset_index(drop=True)
 
     @cached_property
-    def evaluator(self) -> Evaluator:
+    def evaluator(self) -> "Evaluator":
         """On many rows it screens with the quick model; a verdict never does."""
+        from sem_tools.evaluation.evaluator import Evaluator
+
         goal, rows = self.data.optional_goal, self.training_rows
         model = goal.model.quick if goal and self._screens_quickly else None
         return Evaluator(
@@ -107,7 +113,7 @@ class StudyState:
         )
 
     @cached_property
-    def quick_evaluator(self) -> Evaluator:
+    def quick_evaluator(self) -> "Evaluator":
         """For tuning and pooling, which try many variants of the programs that `evaluator` runs."""
         return self.evaluator.with_model(self.evaluator.model.quick)
 
@@ -172,14 +178,17 @@ class StudyState:
             self._lock.release()
 
     def leaky_columns(self) -> list[str]:
+        from sem_tools.evaluation.leakage import leaky_columns
+
         if self.problem.target is None:
             return []
         return self.records.fact(
             "leaky columns", lambda: leaky_columns(self.data, self.training_rows)
         )
 
-    def shifts(self) -> list[Shift]:
+    def shifts(self) -> list["Shift"]:
         """The kinds of rows that the split does not validate on, and the verdict measures too."""
+        from sem_tools.evaluation.shifts import Shift, find_shifts
 
         if self.problem.target is None:
             return []
@@ -191,6 +200,8 @@ class StudyState:
 
     def warnings(self) -> list[str]:
         """What the user should know of the problem before a search."""
+        from sem_tools.evaluation.leakage import leakage_warning
+
         notes = [*map(leakage_warning, self.leaky_columns()), *self.problem.notes]
         if together := self.problem.together:
             notes.append(
@@ -206,8 +217,10 @@ class StudyState:
 
     def search(
         self, progress: Progress, before: Sequence[Step] = (), rows: np.ndarray | None = None
-    ) -> FeatureSearch | None:
+    ) -> "FeatureSearch | None":
         """The built-in author's search after some steps, on the training rows or a part of them."""
+        from sem_tools.features.search import FeatureSearch
+
         before = column_steps(before)
         found = (self.leaky_columns(), self.shifts(), progress, before)
         if rows is not None:
@@ -215,7 +228,7 @@ class StudyState:
         return FeatureSearch(self.screener, *found, self.records.fact)
 
     @cached_property
-    def screener(self) -> Evaluator:
+    def screener(self) -> "Evaluator":
         """Scores many subsets of features: on few folds, with the quick model."""
         if self.problem.target is None or (
             self._screens_quickly and self.problem.folds <= SEARCH_FOLDS
@@ -223,7 +236,7 @@ class StudyState:
             return self.evaluator
         return self._screener(self.training_rows)
 
-    def _screener(self, rows: np.ndarray) -> Evaluator:
+    def _screener(self, rows: np.ndarray) -> "Evaluator":
         folds = self.folds_of(rows, min(self.problem.folds, SEARCH_FOLDS))
         return self.evaluator.on(folds, model=self.data.goal.model.quick)
 
@@ -233,6 +246,8 @@ class StudyState:
             return trials
         if self.problem.target is None:
             return [self.records.add_trial(Trial(status="checked"))]
+        from sem_tools.evaluation.evaluator import total
+
         with self.disclosure.errors():
             return [self.records.add_trial(Trial(score=total(self.evaluator.run_all([]))))]
 
@@ -329,6 +344,8 @@ class StudyState:
 
     def effects(self, steps: Sequence[Step]) -> tuple[dict[str, float], list[str]]:
         """The last step's own measures, and a preview of what it changes."""
+        from sem_tools.evaluation.folds import FoldData
+
         step, folds = steps[-1], self.evaluator.transformer
         operator, measures = step.operator, step.operator.measure(steps, folds)
         if operator.returns != "columns" or not self.is_required(operator):
@@ -348,6 +365,8 @@ class StudyState:
 
     def visible_side_tables(self, inputs: Inputs | None = None) -> dict[str, pd.DataFrame]:
         """Without rows that have yet to judge a study, and what history has from the sealed period."""
+        if not (self.problem.side_tables or self.records.recall(ATTACHED)):
+            return {}
         data, visible = self.data, {}
         for name, table in data.side_tables.items():
             seals = self._catalog.seals(table)
@@ -365,14 +384,16 @@ class StudyState:
         visible = ~self.sealed
         if self.problem.horizon:  # A label that reaches into the sealed period tells of it.
             visible = np.isin(np.arange(len(visible)), self.training_rows)
-        return {**self.visible_side_tables(), "data": self.data.table.frame[visible]}
+        return {**self.visible_side_tables(), "data": self._load().frame[visible]}
 
-    def input_spec(self, trial: Trial) -> InputSpec:
+    def input_spec(self, trial: Trial) -> "InputSpec":
         """What a transformer for this trial must know of its input."""
         return replace(self.data.setup_for(list(trial.programs.values())), kept=trial.asked_drops)
 
-    def transformer(self, trial: Trial, spec: InputSpec | None = None) -> ProgramTransformer:
+    def transformer(self, trial: Trial, spec: "InputSpec | None" = None) -> "ProgramTransformer":
         """An unfitted transformer that replays a trial."""
+        from sem_tools.programs.transformer import ProgramTransformer
+
         spec, data = spec or self.input_spec(trial), self.data
         tables = {name: data.tables[name] for name in spec.side_tables} or None
         programs = list(trial.programs.values())

@@ -213,3 +213,22 @@ def test_a_terminal_is_told_an_id_in_sentences(run, monkeypatch):
     first, *_, last = run("load_table", "churn.csv")[1].splitlines()
     table = re.fullmatch(r"Table (\w+) has 5,200 rows and 7 columns.", first)[1]
     assert last == f"Next: sem-tools define_problem --table {table}"
+
+
+def test_commands_that_fit_no_model_load_no_library_for_one(run):
+    study = json.loads(
+        run("define_problem", "churn.csv", "--target", "y", "--estimator", "linear")[1]
+    )
+    assert run("show_study", study["study"])[1].startswith("Trial 0")
+    code = f"""
+import sys
+from sem_cli import main
+for line in ("log", "studies"):
+    assert main([line]) == 0 and "pandas" not in sys.modules
+for line in ("profile churn.csv", "load_table churn.csv", "show_study {study["study"]}"):
+    assert main(line.split()) == 0
+main(["query", "SELECT count(*) FROM data", "--study", "{study["study"]}"])
+print(sorted({{"sklearn", "scipy", "lightgbm", "joblib", "langchain_core"}} & set(sys.modules)))
+"""
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
+    assert done.stdout.splitlines()[-2:] == [str(study["training_rows"]), "[]"]
