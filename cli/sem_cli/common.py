@@ -1,9 +1,11 @@
 """Options and output that several commands share."""
 
 import argparse
+import gc
 import json
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
@@ -111,6 +113,18 @@ def quieted(workspace: Workspace) -> Workspace:
     """Other libraries' warnings can quote cells, and an agent reads what a command prints."""
     warnings.showwarning = workspace.disclosure.values(warnings.showwarning, lambda *_, **__: None)
     return workspace
+
+
+@contextmanager
+def importing() -> Iterator[None]:
+    """Imports make many objects and no garbage; collecting among them slows the start."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.unfreeze()  # Which leaves them in the oldest generation, where it seldom looks.
+        gc.enable()
 
 
 def progress_printer() -> Callable[[str], None]:

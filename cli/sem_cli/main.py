@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from importlib.metadata import version
 
-from sem_cli.common import add_plugin_option
+from sem_cli.common import add_plugin_option, importing
 from sem_cli.overview import Overview
 from sem_cli.progress import progress_bar
 from sem_cli.sentences import in_command_words
@@ -19,7 +19,6 @@ from sem_tools.errors import SemToolsError
 from sem_tools.plugins import load_plugin
 
 INTERRUPTED = 130
-OBJECTS_BETWEEN_COLLECTIONS = 100_000
 MODULES = (
     *("log", "studies", "profile", "predict", "improve", "serve", "machine", "eureka"),
     *("operators", "tool_commands", "surges", "train"),
@@ -29,11 +28,12 @@ MODULES = (
 
 def main(arguments: Sequence[str] | None = None) -> int:
     if arguments is None:  # The process is ours.
-        _collect_seldom()
+        atexit.register(gc.freeze)  # Spares the exit a search for garbage.
     _write_any_character()
     options = None
     try:
-        options = _parse(list(sys.argv[1:] if arguments is None else arguments))
+        with importing():
+            options = _parse(list(sys.argv[1:] if arguments is None else arguments))
         with progress_bar.shown():
             options.run(options)
         sys.stdout.flush()
@@ -48,12 +48,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print("sem-tools: interrupted. Finished trials are kept.", file=sys.stderr)
         return INTERRUPTED
     return 0
-
-
-def _collect_seldom() -> None:
-    """Imports make many objects and no garbage; looking among them slows the start and the exit."""
-    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
-    atexit.register(gc.freeze)
 
 
 def _write_any_character() -> None:

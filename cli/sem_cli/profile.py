@@ -4,8 +4,9 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from sem_cli.common import add_json_option, add_read_options, print_json, read_options
+from sem_cli.common import add_json_option, add_read_options, importing, print_json, read_options
 from sem_cli.sentences import in_command_words, printable
+from sem_tools.workspace import Workspace
 
 
 def register(commands: Any) -> None:
@@ -19,9 +20,9 @@ def register(commands: Any) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    from sem_tools.tables.profile import describe_column, quoted
-    from sem_tools.tables.reading import read_table
-    from sem_tools.workspace import Workspace
+    with importing():
+        from sem_tools.tables.profile import describe_column, quoted
+        from sem_tools.tables.reading import read_table
 
     Workspace().disclosure.refuse("sem-tools profile")
     reading = read_table(options.file, read_options(options))

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from sem_cli.common import add_workspace_options, workspace_for
+from sem_cli.common import add_workspace_options, importing, workspace_for
 from sem_tools.errors import InputError
 
 
@@ -30,8 +30,9 @@ def run(options: argparse.Namespace) -> None:
             os.chdir(Path(options.folder).expanduser())
         except OSError as error:
             raise InputError(f"--folder {options.folder}: {error.strerror}.") from error
-    from sem_mcp import serve_stdio
-    from sem_mcp.http import TOKEN_VARIABLE, serve_http
+    with importing():
+        from sem_mcp import serve_stdio
+        from sem_mcp.http import TOKEN_VARIABLE, serve_http
 
     workspace = workspace_for(options, allowed_folders=[".", *options.allow])
     if options.http is None:
