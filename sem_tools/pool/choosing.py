@@ -19,6 +19,7 @@ from sem_tools.progress import Progress
 from sem_tools.trials.state import StudyState
 
 MOST_TOGETHER = 80
+JOINING_ALPHA = 0.2
 
 
 class Chooser:
@@ -67,9 +68,28 @@ class Chooser:
         return is_whole and column.nunique() > 2
 
     def best(self, incumbents: Sequence[Member], most: int) -> list[Member]:
-        """The best subset that is found, most important first. The latest offers are tried first."""
+        """The best subset that is found, most important first.
+
+        The built-in author's features were picked from thousands on these very rows, which flatters
+        them. So they join the other authors' only if they clearly add, or do better alone.
+        """
         incumbents = [member for member in incumbents if member in self.members]
-        others = [member for member in reversed(self.members) if member not in incumbents]
+        searched = [member for member in self.members if member.source.is_built_in]
+        meant = [member for member in self.members if member not in searched]
+        own = self._chosen([member for member in incumbents if member in meant], meant, most)
+        if not searched:
+            return own
+        mixed = self._chosen(incumbents, [*searched, *own], most)
+        if self._value(own) <= max(self._value([]), self._value(searched[:most])):
+            return max(own, mixed, key=self._value)
+        scores = (self._selector.score(_keys(each)) for each in (mixed, own))
+        return mixed if next(scores).gain_over(next(scores), JOINING_ALPHA).low > 0 else own
+
+    def _chosen(
+        self, incumbents: list[Member], offers: Sequence[Member], most: int
+    ) -> list[Member]:
+        """The latest offers are tried first."""
+        others = [member for member in reversed(offers) if member not in incumbents]
         kept = list(incumbents)
         while others:
             room = max(MOST_TOGETHER - len(kept), MOST_TOGETHER // 4)
