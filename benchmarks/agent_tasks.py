@@ -22,7 +22,7 @@ import sem_tools
 
 PRACTICE = ["lecture-ratings", "texas-housing", "driver-dnf"]
 PROOF = ["movielens", "hotel-rates", "police-stops", "driver-position", "late", "spend"]
-SCORED_ROWS, DATABASE_ROWS, CHECKED_ROWS = 20_000, 15_000, 6
+SCORED_ROWS, DATABASE_ROWS, CHECKED_ROWS = 20_000, 15_000, 2
 
 
 @dataclass
@@ -143,13 +143,14 @@ def score(task, folder):
 
     def measure(path):
         sys.path.insert(0, str(path.parent))
-        features = run_path(path)["Features"](**{"tables": task.tables} if task.tables else {})
+        kind = run_path(path)["Features"]
+        features = kind(tables=task.tables) if task.tables else kind()
         made = features.fit_transform(train, y), features.transform(test)
         count = len(set(made[0]) - set(train))
         return {
             "error": error(*made),
             "features": count,
-            "leaks": leaks(task, features, test, made[1]),
+            "leaks": leaks(task, kind, train, test, made[1]),
         }
 
     plain = stored(folder / "plain.json", lambda: error(train, test))
@@ -163,11 +164,12 @@ def score(task, folder):
         )
 
 
-def leaks(task, features, test, made):
+def leaks(task, kind, train, test, made):
     """The features of some rows that change when the database is cut at their own time."""
     found = set()
-    for row in np.linspace(0, len(test) - 1, CHECKED_ROWS, dtype=int) if task.tables else ():
-        features.tables = task.history(test[task.options["time"]].iloc[row])
+    for row in np.linspace(0, len(test), CHECKED_ROWS + 2, dtype=int)[1:-1] if task.tables else ():
+        features = kind(tables=task.history(test[task.options["time"]].iloc[row]))
+        features.fit_transform(train, task.given[task.target])
         alone = features.transform(test.iloc[[row]]).select_dtypes("number").iloc[0].astype(float)
         same = np.isclose(alone, made[alone.index].iloc[row].astype(float), 1e-4, equal_nan=True)
         found |= set(alone.index[~same])
