@@ -2,9 +2,10 @@
 
 import argparse
 import difflib
+import json
 import shutil
 import textwrap
-from typing import Any
+from typing import Any, NoReturn
 
 OPERATORS = "Change a table, from file to file (FILE --out NEW) or as a step of a --study"
 STEPS = "Work on a study step by step, as an agent does"
@@ -27,6 +28,19 @@ class Command(argparse.ArgumentParser):
     def __init__(self, **settings: Any) -> None:
         super().__init__(**settings)
         self.set_defaults(parsed_by=self)
+        self.register("type", json.loads, _json)
+
+    def error(self, message: str) -> NoReturn:
+        """Without the usage, whose thirty options would bury the message."""
+        self.exit(2, f"{self.prog}: {message}. For the options, add --help.\n")
+
+
+def _json(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError:
+        example = """'{"name": "value"}'"""
+        raise argparse.ArgumentTypeError(f"write JSON in single quotes, as in {example}") from None
 
 
 class Overview(argparse.ArgumentParser):

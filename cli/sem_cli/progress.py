@@ -12,9 +12,9 @@ TICK_SECONDS = 0.5
 STAGES = {
     "Starting|Reading|Loading|Building": 0.03,
     "Scoring the baseline|Asking|Coding|Repairing": 0.1,
-    "Computing|Screening": 0.2,
+    "Computing|Screening|Finishing": 0.2,
     "Choosing|Confirming": 0.35,
-    "Checking": 0.5,
+    "Checking|Scoring each": 0.5,
     "Repeating|Judging|Backtesting|Applying| +one outer fold": 0.7,
     "Measuring": 0.8,
     "Fitting": 0.9,

@@ -232,3 +232,14 @@ print(sorted({{"sklearn", "scipy", "lightgbm", "joblib", "langchain_core"}} & se
 """
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
     assert done.stdout.splitlines()[-2:] == [str(study["training_rows"]), "[]"]
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [("improve churn.csv", "required: --target"), ("sem_join a --table b --on id", "write JSON")],
+)
+def test_a_wrong_option_gets_one_line(run, capsys, line, message):
+    with pytest.raises(SystemExit, match="2"):
+        run(*line.split())
+    (said,) = capsys.readouterr().err.splitlines()
+    assert message in said
