@@ -69,6 +69,8 @@ def plain_row(result: Any, names: Mapping[str, str]) -> dict[str, Any] | None:
         cells = result[name]
         if type(cells) is pd.Series and cells.index.tolist() == [0]:
             cells = _array_of(cells)
+        elif type(cells) is pd.arrays.NumpyExtensionArray:
+            cells = np.asarray(cells)
         kind = cells.dtype.kind if type(cells) is np.ndarray else ""
         is_number = kind in ("f", "i", "b") and cells.shape == (1,) and not math.isinf(cells[0])
         is_text = isinstance(cells, pd.arrays.ArrowStringArray) and len(cells) == 1
