@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sem_tools.blocks.lookups import as_text
+from sem_tools.blocks.lookups import as_text, distinct_texts
 from sem_tools.blocks.words import count_matrix, fit_ridge_weights
 
 CODE_PARTS = r"[^\W\d_]+|\d+"
@@ -14,10 +14,10 @@ CODE_PARTS = r"[^\W\d_]+|\d+"
 
 def code_part(column: pd.Series, place: int) -> pd.Series:
     """One of a code's runs of letters or of digits, as text: 0 is the first, and -1 the last."""
-    codes, distinct = pd.factorize(as_text(column))
-    found = (re.findall(CODE_PARTS, cell) for cell in distinct.tolist())
+    codes, distinct = distinct_texts(column)
+    found = (re.findall(CODE_PARTS, cell) for cell in distinct)
     parts = [each[place] if -len(each) <= place < len(each) else None for each in found]
-    return pd.Series([*parts, None], dtype="str").iloc[codes].set_axis(column.index)
+    return pd.Series(pd.Series(parts, dtype="str").array.take(codes), column.index)
 
 
 def code_prefix(column: pd.Series, length: int) -> pd.Series:
@@ -26,18 +26,16 @@ def code_prefix(column: pd.Series, length: int) -> pd.Series:
 
 
 def count_matches(column: pd.Series, pattern: str) -> pd.Series:
-    """How often the regular expression matches in each cell; 0 in a missing one."""
-    text = as_text(column)
-    codes, distinct = ([0], text) if len(text) == 1 else pd.factorize(text, use_na_sentinel=False)
-    find = re.compile(pattern).findall
-    counts = [len(find(cell)) if isinstance(cell, str) else 0 for cell in distinct.tolist()]
+    """How often the regular expression matches in each cell. A missing one is as if empty."""
+    (codes, distinct), find = distinct_texts(column), re.compile(pattern).findall
+    counts = [len(find(cell)) for cell in distinct]
     return pd.Series(np.array(counts, np.int64)[codes], column.index, copy=False)
 
 
 def split_tags(column: pd.Series, separator: str) -> tuple[np.ndarray, list[list[str]]]:
     """Each row's number among the distinct cells, and their tags, trimmed and in small letters."""
-    codes, distinct = pd.factorize(as_text(column).fillna(""))
-    split = (cell.lower().split(separator) for cell in distinct.tolist())
+    codes, distinct = distinct_texts(column)
+    split = (cell.lower().split(separator) for cell in distinct)
     return codes, [sorted({tag.strip(" \t[]{}'\"") for tag in tags} - {""}) for tags in split]
 
 

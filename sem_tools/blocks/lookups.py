@@ -18,6 +18,15 @@ def as_text(column: pd.Series) -> pd.Series:
     return pd.Series(texts[codes], column.index, name=column.name).astype("str").mask(codes < 0)
 
 
+def distinct_texts(column: pd.Series) -> tuple[np.ndarray, list[str]]:
+    """Each cell's number among the distinct texts, and those, with "" for a missing one."""
+    text = as_text(column)
+    codes, distinct = (
+        (np.array([0]), text) if len(text) == 1 else pd.factorize(text, use_na_sentinel=False)
+    )
+    return codes, [cell if isinstance(cell, str) else "" for cell in distinct.tolist()]
+
+
 def cell_text(cell: Any) -> str:
     if isinstance(cell, float) and cell.is_integer():
         return str(int(cell))

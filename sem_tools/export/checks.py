@@ -3,7 +3,6 @@
 import platform
 import re
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
@@ -11,14 +10,15 @@ from typing import Any
 
 import pandas as pd
 
-from sem_tools.errors import ProgramError
+from sem_sandbox import SandboxUnavailable
+from sem_tools.errors import Stopped
 from sem_tools.export import self_test
 from sem_tools.export.made_up import Inventor, made_up
 from sem_tools.programs.chain import InputSpec
 from sem_tools.programs.program import Program
 from sem_tools.programs.transformer import ProgramTransformer
 from sem_tools.sandboxes import SandboxSettings
-from sem_tools.tables.disclosure import Disclosure, WithheldFault
+from sem_tools.tables.disclosure import Disclosure
 
 CASES_FORMAT = 1
 CHECK_FILES = ("requirements.txt", "test_features.py", self_test.CASES.name)
@@ -77,9 +77,11 @@ def _case(example: Example, sandbox: SandboxSettings | None) -> dict[str, Any]:
         inventor = Inventor(hints, Disclosure.of(sandbox).shows_values)
         case = made_up(X, example.y, list(setup.classes), tables, inventor)
         features = ProgramTransformer(programs, setup, clocks, None, sandbox)
-        with suppress(ProgramError, ValueError, WithheldFault, OSError):
-            return {
-                **case,
-                "expected": self_test.outputs(features.set_output(transform="pandas"), case),
-            }
+        try:
+            expected = self_test.outputs(features.set_output(transform="pandas"), case)
+        except (Stopped, SandboxUnavailable):
+            raise
+        except Exception:  # Rows like these are no part of a program's contract.
+            continue
+        return {**case, "expected": expected}
     return {}

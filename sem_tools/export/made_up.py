@@ -14,6 +14,7 @@ from sem_tools.programs.program import Program
 from sem_tools.tables.frames import thinned
 
 ROWS, SIDE_ROWS, LEVELS = 40, 160, 10
+FEW_NUMBERS = 30
 LOOKED_AT_ROWS = 50_000
 LAST_DAY = pd.Timestamp("2024-06-30")
 
@@ -36,19 +37,18 @@ class Inventor:
         for name, column in real.items():
             if isinstance(column.dtype, pd.CategoricalDtype):
                 column = pd.Series(np.asarray(column))
-            pool, is_shared = self._pool(real, name, column.dropna())
-            cells = (
-                self.cells(column.dropna(), rows)
-                if pool is None
-                else self._rng.choice(np.array(pool, object), rows).tolist()
-            )
-            columns[name] = [
-                None if column.hasnans and at % 9 == 8 else c for at, c in enumerate(cells)
-            ]
+            pool, is_shared = self._pool(real, name, filled := column.dropna())
+            if pool is None:
+                cells = self.cells(filled, rows)
+            else:
+                cells = [pool[at] for at in self._rng.integers(len(pool), size=rows)]
+            if column.hasnans:
+                cells = [None if at % 9 == 8 else cell for at, cell in enumerate(cells)]
+            columns[name] = cells
             keys += [name] if is_shared else []
         made = pd.DataFrame(columns, dtype=object)
-        if keys and not real.duplicated(keys).any():
-            made = made.drop_duplicates(keys)
+        for key in [*([name] for name in keys), keys] if keys else ():
+            made = made if real.duplicated(key).any() else made.drop_duplicates(key)
         return made.to_dict("list")
 
     def cells(self, real: pd.Series, rows: int) -> list[Any]:
@@ -76,41 +76,38 @@ class Inventor:
             return None, False
         levels = set(as_text(real.drop_duplicates()))
         for other, other_name, theirs, pool in self._pools:
-            is_alike = other is not table and isinstance(pool[0], str) == is_text
-            overlap = len(levels & theirs) / min(len(levels), len(theirs))
-            if is_alike and (
-                name == other_name or (overlap > 0.5 and (is_text or len(levels) > 30))
-            ):
+            if other is table or isinstance(pool[0], str) != is_text:
+                continue
+            overlaps = len(levels & theirs) > min(len(levels), len(theirs)) / 2
+            # Small whole numbers overlap by chance.
+            if name == other_name or (overlaps and (is_text or len(levels) > FEW_NUMBERS)):
                 return pool, True
         pool = self._texts(sorted(levels)) if is_text else self.cells(real, LEVELS)
         self._pools.append((table, name, levels, pool))
         return pool, False
 
     def _texts(self, levels: list[str]) -> list[str]:
-        patterns = (
-            self._rng.choice(np.array(levels, object), LEVELS)
-            if self._sees_values
-            else ["Aaaa aa-11"] * LEVELS
-        )
-        texts = [re.sub(r"\d+|[^ -@\[-`{-~]", self._scrambled, each[:60]) for each in patterns]
         if not self._sees_values:
-            return texts
+            return [self._scrambled("Aaaa aa-11") for _ in range(LEVELS)]
+        patterns = self._rng.choice(np.array(levels, object), min(LEVELS, 2 * len(levels)))
+        texts = [self._scrambled(each[:60]) for each in patterns]
         # What the programs look for is in their source already, and must occur to be tested.
         known, whole = set(levels), "\n".join(levels[:2000]).lower()
         words = {word for named in self._named for word in re.findall(r"[^\W\d_]{3,}", named)}
         within = sorted(w for w in words - known if re.search(rf"\b{w.lower()}\b", whole))
         marked = [f"{text} {word}" for text, word in zip(texts, within, strict=False)]
-        return [
-            *texts[: max(4, LEVELS - len(marked))][: 2 * len(levels)],
-            *marked,
-            *(n for n in self._named if n in known),
-        ]
+        return [*texts, *marked, *(named for named in self._named if named in known)]
 
-    def _scrambled(self, found: re.Match[str]) -> str:
-        if found[0].isdigit():  # Such digits make a valid month, day or hour.
-            return "1" + "".join(self._rng.choice(list("012"), len(found[0]) - 1))
-        letter = str(self._rng.choice(list("aeioklmnrst")))
-        return letter.upper() if found[0].isupper() else letter
+    def _scrambled(self, text: str) -> str:
+        """Only its spaces and its ASCII punctuation stay."""
+
+        def other(found: re.Match[str]) -> str:
+            if found[0].isdigit():  # Such digits make a valid month, day or hour.
+                return "1" + "".join(self._rng.choice(list("012"), len(found[0]) - 1))
+            letter = str(self._rng.choice(list("aeioklmnrst")))
+            return letter.upper() if found[0].isupper() else letter
+
+        return re.sub(r"\d+|[^ -@\[-`{-~]", other, text)
 
     def _range(self, real: pd.Series) -> tuple[float, float]:
         ends = number(real).quantile([0.05, 0.95]).fillna(1).clip(-1e12, 1e12)
@@ -132,9 +129,7 @@ def made_up(
     """A case for `self_test.outputs`."""
     rows, labels = inventor.table(X, ROWS), None
     if classes or (y is not None and y.dtype.kind not in "iuf"):
-        labels = [
-            each[at * at % 7 % len(each)] for each in [classes or [0, 1, 2]] for at in range(ROWS)
-        ]
+        labels = ((classes or [0, 1, 2]) * ROWS)[:ROWS]
     elif y is not None:
         labels = inventor.cells(y.dropna(), ROWS)
     return {

@@ -186,8 +186,10 @@ class Chain(TableTransformer, auto_wrap_output_keys=None):  # type: ignore[call-
             check_is_fitted(self)
         if _is_row(X) and X.keys() >= set(self.inputs_):
             return self._transform_row(X, X, tables)
-        if type(X) is pd.DataFrame and len(X) == 1 and _is_named(X, self.inputs_):
-            return self._transform_row(X, cells_of(X), tables)
+        if type(X) is pd.DataFrame and len(X) == 1:
+            cells = cells_of(X)
+            if len(cells) == X.shape[1] and cells.keys() >= set(self.inputs_):
+                return self._transform_row(X, cells, tables)
         df = self.schema_.read(self._inputs_of(named_as(X, self.inputs_)), "X", self.refusal)
         if len(df) == 0:
             return self._as_given(X, df.reindex(columns=self.output_names_))
@@ -305,8 +307,10 @@ class Chain(TableTransformer, auto_wrap_output_keys=None):  # type: ignore[call-
 
 def named_as(X: Any, names: Any = (), least_rows: int = 0) -> pd.DataFrame:
     """`X` in pandas, without the spaces that a file's header may have around these names."""
-    if type(X) is pd.DataFrame and _is_named(X, names):
-        return X.reset_index(drop=True)
+    if type(X) is pd.DataFrame:
+        present = {name for name in X.columns.tolist() if type(name) is str}
+        if len(present) == X.shape[1] and present.issuperset(names):
+            return X.reset_index(drop=True)
     if _is_unnamed_array(X):
         cells = check_array(X, dtype=None, ensure_all_finite=False, ensure_min_samples=least_rows)
         X = X if isinstance(X, np.ma.MaskedArray) else cells
@@ -318,11 +322,6 @@ def named_as(X: Any, names: Any = (), least_rows: int = 0) -> pd.DataFrame:
     if missing := set(names).difference(given.columns):
         return given.rename(columns={n: n.strip() for n in given if n.strip() in missing})
     return given
-
-
-def _is_named(df: pd.DataFrame, names: Any) -> bool:
-    present = {name for name in df.columns.tolist() if type(name) is str}
-    return len(present) == df.shape[1] and present.issuperset(names)
 
 
 def _is_row(X: Any) -> bool:

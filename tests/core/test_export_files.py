@@ -1,5 +1,6 @@
 """An export as its owner meets it: the files, their test, and two of them in one process."""
 
+import importlib
 import json
 import os
 import pickle
@@ -15,6 +16,7 @@ import pytest
 from support import churn, feature, imported, study_of
 
 from sem_tools import Problem, Workspace
+from sem_tools.blend.estimators import BlendClassifier
 from sem_tools.export.checks import Example, check_files
 from sem_tools.export.module import render_files
 from sem_tools.export.result import export_unscored, write_files
@@ -134,6 +136,19 @@ def test_two_exports_in_one_process_keep_their_own_support(tmp_path):
     assert [each.setup.time for each in fitted] == [None, "day"]
     for each in fitted:
         assert pickle.loads(pickle.dumps(each)).transform(X).equals(each.transform(X))
+
+
+def test_two_models_are_imported_through_their_folders(tmp_path, monkeypatch):
+    for name, items in (("first_export", TEN[:1]), ("second_export", TEN[1:2])):
+        classes = {"Features": ({"p": program_for(items)}, PLAIN)}
+        write_files(tmp_path / name, render_files(classes, [], (BlendClassifier(), {})))
+    monkeypatch.syspath_prepend(tmp_path)
+    models = [importlib.import_module(f"{name}_export.model") for name in ("first", "second")]
+    made = [model.make_pipeline()[0].fit_transform(X, Y).columns[-1] for model in models]
+    assert made == ["a_times_b", "a_per_b"]
+    monkeypatch.setitem(sys.modules, "features", models[0].features)
+    with pytest.raises(ImportError, match="Another export"):
+        imported(tmp_path / "second_export" / "model.py")
 
 
 @pytest.mark.parametrize("case", ["built_in", "database"])
