@@ -3,6 +3,7 @@ import threading
 import time
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -228,3 +229,16 @@ def test_time_zones_are_known_inside(run):
     noon = pd.Series(pd.to_datetime(["2026-07-01 12:00"], utc=True)).dt.tz_convert("Europe/Oslo")
     body = "return args[0].dt.hour[0], args[0].dt.tz_convert('Asia/Tokyo').dt.hour[0]"
     assert run(body, noon).value == (14, 21)
+
+
+def test_large_tables_leave_no_mapping_behind(run):
+    def mappings():
+        gc.collect()
+        return Path("/proc/self/maps").read_text().count("memfd:sem-sandbox")
+
+    before = mappings()
+    frame = pd.DataFrame({"a": np.arange(700_001), "b": 0.5})  # Several huge pages, and a part.
+    result = run("return args[0].assign(b=args[0]['a'] * 2)", frame).value
+    assert result.equals(frame.assign(b=frame["a"] * 2))
+    del frame, result
+    assert mappings() <= before
