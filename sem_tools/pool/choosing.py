@@ -19,7 +19,8 @@ from sem_tools.progress import Progress
 from sem_tools.trials.state import StudyState
 
 MOST_TOGETHER = 80
-JOINING_ALPHA = 0.2
+EXTRA_SIZES = (2, 5, 10, 20)
+TIE_ALPHA = 0.2
 
 
 class Chooser:
@@ -62,16 +63,17 @@ class Chooser:
         return dict(zip(self.members, gains, strict=True))
 
     def is_key(self, member: Member) -> bool:
-        """Whether it names, counts or dates something, and so may be worth building on."""
+        """Whether it may name or date something, and so be worth building on."""
         column = next(iter(self._parts.values())).train[member.key]
-        is_whole = column.dtype.kind != "f" or not (column.dropna() % 1).any()
-        return is_whole and column.nunique() > 2
+        if column.dtype.kind in "iuf" and (member.source.reads_tables or (column % 1 > 0).any()):
+            return False
+        return column.nunique() > 2
 
     def best(self, incumbents: Sequence[Member], most: int) -> list[Member]:
         """The best subset that is found, most important first.
 
         The built-in author's features were picked from thousands on these very rows, which flatters
-        them. So they join the other authors' only if they clearly add, or do better alone.
+        them. So the other authors' come first, unless they are clearly behind.
         """
         incumbents = [member for member in incumbents if member in self.members]
         searched = [member for member in self.members if member.source.is_built_in]
@@ -79,11 +81,17 @@ class Chooser:
         own = self._chosen([member for member in incumbents if member in meant], meant, most)
         if not searched:
             return own
-        mixed = self._chosen(incumbents, [*searched, *own], most)
-        if self._value(own) <= max(self._value([]), self._value(searched[:most])):
-            return max(own, mixed, key=self._value)
-        scores = (self._selector.score(_keys(each)) for each in (mixed, own))
-        return mixed if next(scores).gain_over(next(scores), JOINING_ALPHA).low > 0 else own
+        if not own or self._is_ahead(searched[:most], own):
+            return self._chosen(incumbents, [*searched, *own], most)
+        extras = [member for member in self._ranked([*own, *searched]) if member in searched]
+        sizes = {min(size, len(extras), most - len(own)) for size in EXTRA_SIZES}
+        mixed = max(([*own, *extras[:size]] for size in sorted(sizes)), key=self._value)
+        is_needed = self._value(own) < min(self._value(searched[:most]), self._value(mixed))
+        return mixed if is_needed or self._is_ahead(mixed, own) else own
+
+    def _is_ahead(self, members: Sequence[Member], others: Sequence[Member]) -> bool:
+        first, second = (self._selector.score(_keys(each)) for each in (members, others))
+        return first.gain_over(second, TIE_ALPHA).low > 0
 
     def _chosen(
         self, incumbents: list[Member], offers: Sequence[Member], most: int

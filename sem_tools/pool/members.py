@@ -9,7 +9,7 @@ import pandas as pd
 
 from sem_tools.caching import Memo
 from sem_tools.errors import ProgramError
-from sem_tools.operators import Step
+from sem_tools.operators import AggFeatures, Step
 from sem_tools.programs.program import Program
 from sem_tools.programs.slicing import keeping
 from sem_tools.trials.state import StudyState
@@ -33,6 +33,10 @@ class Source:
     @property
     def is_built_in(self) -> bool:
         return self.trial.author == BUILT_IN
+
+    @property
+    def reads_tables(self) -> bool:
+        return isinstance(self.step.operator, AggFeatures)
 
     def program(self, kept: Iterable[str], prune: bool = True) -> Program:
         return keeping(self.step.program, self.names, set(kept), prune)

@@ -9,7 +9,7 @@ from sem_tools.digests import digest
 from sem_tools.evaluation.shifts import Shift
 from sem_tools.operators import Step
 from sem_tools.operators.step import column_steps
-from sem_tools.pool.choosing import Chooser
+from sem_tools.pool.choosing import TIE_ALPHA, Chooser
 from sem_tools.pool.members import Member, Members
 from sem_tools.progress import Progress
 from sem_tools.trials.ask_tell import AskTell
@@ -60,7 +60,10 @@ class Pool:
         return self._measured(members, progress)["gains"] if members else {}
 
     def update(self, progress: Progress) -> Trial:
-        """Choose again, and return the best trial that harms no new entity and no later row."""
+        """Choose again, and return the best trial that harms no new entity and no later row.
+
+        The built-in author's own score is flattered, so it loses a tie.
+        """
         self.collect()
         self._choose(self._members.all(), progress)
         if shifts := self.harmed(self._study.best(), progress):
@@ -70,7 +73,26 @@ class Pool:
                 if member.source.is_built_in or not any(member.reads(s.column) for s in shifts)
             ]
             self._choose(safe, progress)
-        return next(trial for trial in self._study.ranked() if not self.harmed(trial, progress))
+        safe_trials = (trial for trial in self._study.ranked() if not self.harmed(trial, progress))
+        leader = next(safe_trials)
+        if (
+            leader.author == BUILT_IN
+            and (chosen := self._best_chosen())
+            and chosen.score
+            and leader.score
+        ):
+            is_tie = leader.score.gain_over(chosen.score, TIE_ALPHA).low <= 0
+            if (
+                is_tie
+                and chosen.value > self._study.trial(BASELINE).value
+                and not self.harmed(chosen, progress)
+            ):
+                return chosen
+        return leader
+
+    def _best_chosen(self) -> Trial | None:
+        """The best trial that the pool has put together."""
+        return next((trial for trial in self._study.accepted() if trial.author == POOL), None)
 
     def harmed(self, trial: Trial, progress: Progress) -> list[Shift]:
         """The kinds of rows for which the verdict would most likely be `worse`."""
@@ -90,6 +112,7 @@ class Pool:
         def choose() -> int | None:
             progress.say(f"Choosing among the pool's {len(members)} features")
             best = study.best()
+            best = (self._best_chosen() or best) if best.author == BUILT_IN else best
             held = [each for step in best.steps for each in self._members.in_step(step)]
             chooser = Chooser(study, self._members, before, members, progress)
             chosen = self._members.with_needs(chooser.best(held, self._most()))
@@ -144,7 +167,10 @@ class Pool:
         return self._study.records.fact(f"features of {source.step.source_digest}", measure)
 
     def _offered(self, progress: Progress) -> list[Member]:
-        """The other authors' keys, dates and best features, from their latest programs."""
+        """The other authors' keys, dates and best features, from their latest programs.
+
+        Numbers from other tables are left out: the built-in author has summarised those already.
+        """
         theirs = [member for member in self._members.all() if not member.source.is_built_in]
         standing: dict[Member, tuple[bool, float]] = {}
         for source in list(dict.fromkeys(member.source for member in theirs))[-6:]:
@@ -152,7 +178,11 @@ class Pool:
             found = self._measured(members, progress)
             for member in members:
                 is_key, gain = member.name in found["keys"], found["gains"].get(member.name, 0)
-                standing |= {member: (is_key, gain)} if is_key or gain > 0 else {}
+                standing |= (
+                    {member: (is_key, gain)}
+                    if is_key or (gain > 0 and not source.reads_tables)
+                    else {}
+                )
         ranked = sorted(standing, key=lambda member: standing[member], reverse=True)
         keys, others = ([m for m in ranked if standing[m][0] == side] for side in (True, False))
         return [*keys[: MOST_OFFERED * 2 // 3], *others][:MOST_OFFERED]

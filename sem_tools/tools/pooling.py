@@ -45,7 +45,7 @@ def report_pool(study: "Study", progress: Progress) -> Pooled | None:
         return None
     gain, importance = leader.score.gain_over(baseline.score), leader.permutation_importance
     notes = [] if pool.collect() else ["The built-in author's features have yet to join."]
-    if (best := study.best()) is not leader and (shifts := pool.harmed(best, progress)):
+    if (best := study.best()).id != leader.id and (shifts := pool.harmed(best, progress)):
         notes.append(
             f"Trial {best.id} scores higher, but harms {' and '.join(s.whom for s in shifts)}, so "
             "the verdict would be `worse`. Give a new value the same output as an average one, or "
