@@ -102,10 +102,15 @@ class FoldTransformer:
         if not steps:
             sides = (self.dataset.X.iloc[rows].reset_index(drop=True) for rows in self.folds[fold])
             return self._inputs.get(fold, lambda: FoldData(next(sides), next(sides)))
-        key = (fold, *(step.key for step in steps))
-        return self._outputs.get(
-            key, lambda: steps[-1].run(self, self.after(steps[:-1], fold), fold)
+        return self.kept(
+            steps, fold, lambda: steps[-1].run(self, self.after(steps[:-1], fold), fold)
         )
+
+    def kept(
+        self, steps: Sequence[FoldStep], fold: int, compute: Callable[[], FoldData]
+    ) -> FoldData:
+        """For a caller who can compute what `after` would."""
+        return self._outputs.get((fold, *(step.key for step in steps)), compute)
 
     def proxy(self, program: Program) -> StepProxy:
         return StepProxy(program, self.runner, self.dataset.time_columns)

@@ -2,15 +2,17 @@
 
 import ast
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 
 import pandas as pd
 
 from sem_tools.caching import Memo
 from sem_tools.errors import ProgramError
+from sem_tools.evaluation.folds import FoldData
 from sem_tools.operators import AggFeatures, Step
 from sem_tools.programs.program import Program
+from sem_tools.programs.runtime import with_columns
 from sem_tools.programs.slicing import keeping
 from sem_tools.trials.state import StudyState
 from sem_tools.trials.trial import BUILT_IN, Trial
@@ -125,6 +127,28 @@ class Members:
                 }
                 steps.append(step.model_copy(update={"name": name, **changes}))
         return steps
+
+    def spare_reruns(
+        self, before: Sequence[Step], steps: Sequence[Step], members: Sequence[Member]
+    ) -> None:
+        """If the members' steps give their known values on one fold, take those for the others."""
+        folds, every = self._study.evaluator.transformer, [*before, *steps]
+        made = folds.after(every, 0)
+
+        def known(fold: int) -> FoldData:
+            base, sides = folds.after(before, fold), [self.columns(m.source, fold) for m in members]
+            train, valid = (
+                with_columns(
+                    rows,
+                    pd.concat([s[at][m.name] for m, s in zip(members, sides, strict=True)], axis=1),
+                )[list(made.train)]
+                for at, rows in enumerate((base.train, base.valid))
+            )
+            return replace(made, train=train, valid=valid)
+
+        if (first := known(0)).train.equals(made.train) and first.valid.equals(made.valid):
+            for fold in range(1, len(folds.folds)):
+                folds.kept(every, fold, partial(known, fold))
 
     def _needs(self, member: Member) -> list[Member]:
         earlier = (other for step in member.source.steps[:-1] for other in self.in_step(step))

@@ -1,11 +1,13 @@
 """Keeps the best subset of all features as a trial, with the built-in author's search behind it."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 
 from sem_tools.authors.builtin import builtin_steps
 from sem_tools.background import Background
 from sem_tools.digests import digest
+from sem_tools.errors import ProgramError
 from sem_tools.evaluation.shifts import Shift
 from sem_tools.operators import Step
 from sem_tools.operators.step import column_steps
@@ -121,7 +123,10 @@ class Pool:
             # An unproven export falls back on its trial's parent.
             parent = next((t.id for t in study.accepted() if t.author == BUILT_IN), BASELINE)
             for prune in (True, False):
-                steps = [*before, *self._members.steps_for(chosen, prune), *after]
+                own = self._members.steps_for(chosen, prune)
+                with suppress(ProgramError, KeyError):  # Scoring it meets the same fault.
+                    self._members.spare_reruns(before, own, chosen)
+                steps = [*before, *own, *after]
                 draft = Trial(parent=parent, steps=steps, author=POOL, measures=best.measures)
                 if not (trial := self._tried(draft, progress)).error:
                     return study.records.add_trial(trial).id

@@ -126,6 +126,8 @@ def test_the_pool_joins_programs_and_the_built_in_authors_features(workspace, tm
     judged = call(workspace, "get_verdict", study=study.id)
     best = study.trial(judged["trial"])
     assert {"first", "wave", "a_times_b"} <= set(best.features) and "junk" not in best.features
+    fresh = study.evaluator.on(study.evaluator.folds).run_all(best.steps)
+    assert [result.score.value for result in fresh] == best.score.folds
     assert all(best.value >= trial.value for trial in study.trials())
     exported = call(workspace, "export", study=study.id, folder=str(tmp_path / "out"))
     assert exported["trial"] == best.id and study.judge(best).evidence.look == 1
