@@ -103,7 +103,8 @@ def _topic(step: str, program: Program) -> str:
     named = [word for word in words_of(step) if not word.isdigit()]
     keys = (key.value for key, _ in _reasons(program))
     features = [words for name in keys if (words := words_of(str(name)))]
-    if named[:1] != ["sem"] or not features:
+    is_chosen = named == words_of(step) and named[:1] not in (["sem"], ["builtin"])
+    if is_chosen or not features:
         return "_".join(named[named[:1] == ["sem"] :])[:LONGEST_TOPIC].strip("_") or "step"
     counts = Counter(w for words in features for w in dict.fromkeys(words) if len(w) > 3)
     common = [word for word, count in counts.most_common(2) if count > len(features) / 2]
