@@ -18,7 +18,7 @@ import pandas as pd
 
 from sem_tools.tables.frames import EXACT_IN_FLOAT
 
-NUMPY_NUMBERS = (np.float64, np.int64, np.bool_)
+NUMPY_NUMBERS = (np.float64, np.float32, np.int64, np.int32, np.int16, np.int8, np.bool_)
 ONE_ROW = pd.RangeIndex(1)
 ISO_MOMENT = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?(Z|[+-]\d\d:\d\d)?)?")
 
@@ -91,15 +91,24 @@ def plain_cell(cell: Any, dtype: Any, date_format: str) -> Any:
             return dtype.construct_array_type()._from_sequence([cell], dtype=dtype)
     elif dtype.kind == "M":
         return _plain_date(cell, dtype, date_format)
-    elif isinstance(dtype, np.dtype):
-        is_whole = kind is int and abs(cell) < EXACT_IN_FLOAT
-        if dtype == np.float64 and (kind is float or is_whole or cell is None):
-            return np.array([cell], float)
-        if (dtype == np.int64 and is_whole) or (dtype.kind == "b" and kind is bool):
+    elif dtype.kind in "iufb" and not isinstance(dtype, pd.SparseDtype):
+        if not isinstance(dtype, np.dtype):
+            return (
+                pd.array([cell], dtype) if cell is None or _fits(cell, dtype.numpy_dtype) else None
+            )
+        if _fits(cell, dtype):
             return np.array([cell], dtype)
-        if dtype == np.int64 and cell is None:
-            return np.array([np.nan])
+        if cell is None and dtype.kind != "b":
+            return np.array([np.nan], dtype if dtype.kind == "f" else float)
     return None
+
+
+def _fits(cell: Any, dtype: np.dtype) -> bool:
+    if dtype.kind == "b" or type(cell) not in (int, float) or not abs(cell) < EXACT_IN_FLOAT:
+        return dtype.kind == "b" and type(cell) is bool
+    if dtype.kind == "f":
+        return dtype.itemsize > 2
+    return cell % 1 == 0 and (limits := np.iinfo(dtype)).min <= cell <= limits.max
 
 
 def is_tidy_text(cell: str) -> bool:

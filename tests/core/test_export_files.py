@@ -199,6 +199,19 @@ def test_in_schema_only_mode_the_made_up_rows_depend_on_types_alone():
     assert made(X) == made(X.assign(a=X.a * 1000.5, note=X.note + "!", city=X.city + "x"))
 
 
+@pytest.mark.parametrize(("first_line", "is_kept"), [("pass", True), ("tables.clear", False)])
+def test_an_index_is_kept_for_a_program_that_cannot_edit_its_tables(tmp_path, first_line, is_kept):
+    source = (
+        "from sem_tools.blocks import Past\nFEATURES = {'n': 'Visits.'}\n"
+        f"def transform(df, tables):\n    {first_line}\n"
+        "    return {'n': Past(df, tables, 'visits', {'city': 'town'}, 'day', 'seen_at').count()}"
+    )
+    module = imported(written(tmp_path, {"p": Program(source=source)}, LINKED) / "features.py")
+    features = module.Features({"visits": VISITS}).fit(X, Y)
+    assert features.transform(X[-1:])["n"].item() == (X.city == X.city[199]).sum() - 1
+    assert any(key[0] == "visits" for key in features.side_tables_.memory) == is_kept
+
+
 def test_a_template_loses_the_features_that_were_left_out():
     cut = without_features(program_for(TEN[:4]), ["a_times_b", "city_rate"])
     assert is_template(cut) and cut.source == program_for(TEN[1:3]).source

@@ -23,6 +23,9 @@ TRAIN = pd.DataFrame(
     {
         "x": [1.5, 0.0, 7.0, None],
         "n": [1, 2, 7, 7],
+        "small": np.array([1, 2, 3, 4], np.uint8),
+        "short": np.array([0.1, 2, 3, 4], np.float32),
+        "nullable": pd.array([1, None, 3, 4], "Int32"),
         "flag": [True, False, True, True],
         "word": ["a", "b c", "NA", None],
         "kind": pd.Categorical(["b", "a", "a", "b"], ["b", "a"]),
@@ -31,24 +34,8 @@ TRAIN = pd.DataFrame(
     }
 )
 CELLS = [
-    *(
-        None,
-        np.nan,
-        np.inf,
-        0,
-        7,
-        7.0,
-        2.5,
-        2**60,
-        True,
-        "7",
-        "",
-        "a",
-        " a",
-        "e\u0301",
-        "new",
-        "NA",
-    ),
+    *(None, np.nan, np.inf, 0, -1, 7, 7.0, 2.1, 2**60, True),
+    *("7", "", "a", " a", "e\u0301", "new", "NA"),
     *("2024-01-02", "01/02/2024", "2024-03-31T02:30:00", "2024-03-31T02:30:00.5+02:00"),
     *("2024-02-30", dt.datetime(2024, 1, 2, 3), DAYS[0], DAYS[0].tz_localize("UTC")),
 ]
