@@ -1,138 +1,243 @@
-"""The Eureka graph with no model on the paper's seven public tables, and the paper's ablation.
+"""The paper's ablation on a GPU log and two database tasks, scored on later rows.
 
-    python benchmarks/eureka.py DATA [TABLE ...] [--seeds 10] [--variants full no-planner ...]
-    python benchmarks/eureka.py --noise 20
+    python benchmarks/eureka.py run DATA DATABASES [--tasks ...] [--arms ...] [--seeds 3]
+    python benchmarks/eureka.py prepare DATA DATABASES TASK ARM FOLDER   # for a coding agent
+    python benchmarks/eureka.py call FOLDER [ANSWER.json]               # its `eureka` tool
+    python benchmarks/eureka.py score DATA DATABASES FOLDER [FOLDER ...]
 
-The protocol and the judge are those of builtin_author.py. `--noise` counts how often a feature is
-kept on tables where none can help.
+`run` uses no model. Every search gets only the rows, and the history, from before the test period.
+The judge is the LightGBM of databases.py, which no search uses.
 """
 
 import argparse
-import runpy
+import json
+import shutil
+import sys
 import tempfile
 import time
+from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from builtin_author import outside_error, read_task
-from scipy import stats
-from sklearn.model_selection import train_test_split
+from databases import error
 
-from sem_graphs.eureka import Planner, run_eureka
-from sem_graphs.eureka.filling import random_item
-from sem_graphs.eureka.planner import current_trial, usable_profile
-from sem_graphs.eureka.state import as_json
+from sem_graphs.eureka import load_pack, run_eureka
+from sem_graphs.eureka.history import past_runs
+from sem_graphs.eureka.tools import eureka
 from sem_tools import Problem, Workspace
-from sem_tools.export.result import module_source
+from sem_tools.progress import Progress
+from sem_tools.tools import Call
 
-# The worst and the best of the paper's four Eureka variants, from its table 2.
-PAPER = {
-    "adult": (0.926, 0.928),
-    "bank": (0.932, 0.934),
-    "blood": (0.716, 0.745),
-    "credit-g": (0.794, 0.838),
-    "diabetes": (0.873, 0.886),
-    "heart": (0.926, 0.940),
-    "myocardial": (0.699, 0.737),
-}
-LARGE_ROWS = 5000
+TASKS = {"gpu": "gpu_demand", "lapse": "customer_behaviour", "driver-position": "general"}
+ARMS = ("full", "no-knowledge", "no-critic", "no-feedback")
+ROLES, ROUNDS, DAY = ["planner", "factory", "critic"], 4, pd.Timedelta(days=1)
+REQUEST = """\
+You are the feature engineer in a search for features. {about}
+Run `{command}` to get a brief. Write your answer to it, the JSON that it asks for, to a file in \
+{folder}, and run the same command with that file's path added. Go on until the reply has a \
+`trial`. Plan five features in each round. Use no other command, and read no file."""
 
 
-class RandomPlanner(Planner):
-    """Any template with any columns of the right kind: no meanings, no screening, no rewards."""
+@dataclass
+class Task:
+    about: dict
+    rows: pd.DataFrame
+    tables: dict[str, pd.DataFrame]
+    clocks: dict[str, list[str]]
+    """For each table with a time: the column that dates a row, then any that are known later."""
 
-    def step(self, run, study, progress):
-        parent = current_trial(study, run, progress)
-        profile = usable_profile(study, parent, run)
-        seeds = (study.problem.seed * 1000 + len(run.history) + n for n in range(run.candidates))
-        items = [random_item(run.pack, profile, seed, guided=False) for seed in seeds]
-        return {"trial": parent.id, "plan": as_json(items)}
+    @property
+    def is_test(self):
+        return self.rows["cutoff"] >= self.about["test_from"]
 
-
-def no_critic(state):
-    return {}
-
-
-VARIANTS = {
-    "full": lambda study: {},
-    "no-planner": lambda study: {"planner": RandomPlanner(None, study), "critic": no_critic},
-    "no-feedback": lambda study: {"critic": no_critic},
-}
-
-
-def study_of(frame, target, folder, seed):
-    workspace, folds = Workspace(folder), 5 if len(frame) < LARGE_ROWS else 3
-    table = workspace.load(frame, save=False)
-    return workspace.define(Problem(table=table.id, target=target, folds=folds, seed=seed))
+    def before_the_test(self):
+        tables, start = dict(self.tables), pd.Timestamp(self.about["test_from"])
+        for name, (first, *later) in self.clocks.items():
+            known = tables[name][tables[name][first] < start]
+            tables[name] = known.assign(**{c: known[c].where(known[c] < start) for c in later})
+        labelled = self.rows["cutoff"] + self.about["horizon_days"] * DAY <= start
+        return self.rows[labelled], tables
 
 
-def measure(frame, target, seed, variants):
-    """Each variant's AUC on the test part. With no factory, no feature is added.
+def gpu_task(data):
+    """Each service and day: will its peak of GPUs held pass 1.1 times its recent level?"""
+    log, start = (
+        pd.read_parquet(data / "gpu-alibaba-services/instances.parquet"),
+        pd.Timestamp(2025, 1, 1),
+    )
+    log = log[
+        ["app_name", "role", "cpu_request", "gpu_request", "memory_request", "disk_request"]
+    ].assign(
+        created=start + pd.to_timedelta(log["creation_time"].fillna(-1), "s"),
+        deleted=start + pd.to_timedelta(log["deletion_time"], "s"),
+    )
+    days, rows = pd.date_range(start, periods=31), []
+    for app, own in log[log["gpu_request"] > 0].groupby("app_name"):
+        gpus = own["gpu_request"].to_numpy()
+        steps = pd.concat([pd.Series(gpus, own["created"]), pd.Series(-gpus, own["deleted"])])
+        held = steps.groupby(level=0).sum().cumsum()
+        now = held.reindex(days - pd.Timedelta(1, "us"), method="ffill").set_axis(days).fillna(0)
+        peak = np.fmax(held.resample("D").max().reindex(days), now)
+        usual = peak.rolling(3).mean().shift()
+        columns = {"app_name": app, "gpus_held": now, "gpus_usual_peak": usual}
+        frame = pd.DataFrame(columns).assign(surge=1 * (peak > 1.1 * np.fmax(usual, now) + 1e-9))
+        rows.append(frame[usual.notna() & (days > own["created"].min())])
+    about = {
+        "about": "Will a service's peak of GPUs held tomorrow exceed 1.1 times the larger of what it "
+        "holds now and its mean peak of the last three days? Instances are logged.",
+        "target": "surge", "task": "binary", "horizon_days": 1, "links": ["app_name"],
+        "test_from": "2025-01-24",
+    }  # fmt: skip
+    rows = pd.concat(rows).rename_axis("cutoff").reset_index().sort_values("cutoff", kind="stable")
+    return Task(
+        about,
+        rows.reset_index(drop=True),
+        {"instances": log},
+        {"instances": ["created", "deleted"]},
+    )
 
-    The variants share one study, so a later one takes less time where it repeats a trial.
-    """
-    X, y = frame.drop(columns=target), frame[target]
-    train, test, *labels = train_test_split(X, y, test_size=0.25, random_state=seed, stratify=y)
-    row = {"no-factory": 1 - outside_error(train, test, *labels, "binary")}
-    with tempfile.TemporaryDirectory() as folder:
-        study = study_of(train.join(labels[0]), target, folder, seed)
-        for name in variants:
-            started = time.process_time()
-            outcome = run_eureka(study, **VARIANTS[name](study))
-            row[f"{name} seconds"], row[f"{name} kept"] = (
-                time.process_time() - started,
-                len(outcome.kept),
-            )
-            (path := Path(folder, f"{name}.py")).write_text(module_source(study, outcome.trial, []))
-            features = runpy.run_path(path)["Features"]()
-            frames = features.fit_transform(train, labels[0]), features.transform(test)
-            row[name] = (
-                1 - outside_error(*frames, *labels, "binary") if outcome.kept else row["no-factory"]
-            )
-    return row
+
+def read_task(options, name):
+    if name == "gpu":
+        return gpu_task(options.data)
+    for file in options.databases.glob("*/database.json"):
+        schema = json.loads(file.read_text())
+        if about := schema["tasks"].get(name):
+            tables = {
+                n: pd.read_parquet(file.with_name(t["file"])) for n, t in schema["tables"].items()
+            }
+            clocks = {n: [t["time"]] for n, t in schema["tables"].items() if "time" in t}
+            return Task(about, pd.read_parquet(file.with_name(about["file"])), tables, clocks)
+    raise SystemExit(f"{options.databases} has no task {name}.")
 
 
-def report(name, rows, variants):
-    plain, paper = rows["no-factory"], PAPER.get(name)
-    print(f"{name}, {len(rows)} seed(s): no factory {plain.mean():.4f}; paper {paper}")
-    for variant in variants:
-        gains = rows[variant] - plain
-        margin = stats.t.ppf(0.975, len(rows) - 1) * gains.sem()
-        print(
-            f"  {variant}: {rows[variant].mean():.4f} ({gains.mean():+.4f} +- {margin:.4f}), "
-            f"{gains.mean() / (1 - plain.mean()):+.1%} of the error removed, "
-            f"{rows[f'{variant} kept'].mean():.1f} kept, {rows[f'{variant} seconds'].mean():.0f} CPU s",
-            flush=True,
+def study_of(task, folder, seed=0):
+    workspace, about, (rows, tables) = Workspace(folder), task.about, task.before_the_test()
+    when = {"target": about["target"], "time": "cutoff", "horizon": f"{about['horizon_days']}d"}
+    fields = workspace.link(workspace.load(rows), tables, **when)
+    return workspace.define(Problem(**fields, description=about["about"], folds=3, seed=seed))
+
+
+def later_score(task, study, trial):
+    """AUC or RMSE on the test period, with the trial's features and the whole history."""
+    target, train, test = task.about["target"], task.before_the_test()[0], task.rows[task.is_test]
+    frames = [rows.drop(columns=target) for rows in (train, test)]
+    if trial.steps:
+        features = study.transformer(trial)
+        tables = {name: task.tables[name] for name in study.problem.side_tables}
+        frames = (
+            features.fit_transform(frames[0], train[target]),
+            features.transform(frames[1], tables=tables),
         )
+    frames = [frame.assign(constant=0) for frame in frames]  # The rows may have no usable column.
+    found = error(*frames, train[target], test[target], task.about)
+    return found if task.about["task"] == "regression" else 1 - found
 
 
-def keeps_noise(seed):
-    """The label follows a threshold on one column, which the model already has."""
-    chance = np.random.default_rng(seed)
-    frame = pd.DataFrame(chance.normal(size=(800, 10))).add_prefix("x")
-    frame["y"] = chance.random(800) < np.where(frame["x0"] > 0, 0.4, 0.15)
-    frame["y"] = chance.permutation(frame["y"]) if seed % 2 else frame["y"]
-    with tempfile.TemporaryDirectory() as folder:
-        return bool(run_eureka(study_of(frame, "y", folder, seed)).kept)
+def write_pack(name, arm, folder):
+    """With no knowledge, the pack is empty."""
+    lines = ["format_version = 2"]
+    lines += [f'extends = "{TASKS.get(name, "general")}"'] if arm != "no-knowledge" else []
+    lines += ["use_rewards = false"] if arm == "no-feedback" else []
+    (path := Path(folder, "pack.toml")).write_text("\n".join(lines))
+    return path
+
+
+def run(options):
+    settings = {"rounds": ROUNDS, "builtin": not options.from_nothing}
+    for name, seed in product(options.tasks, range(options.seeds)):
+        task = read_task(options, name)
+        with tempfile.TemporaryDirectory() as folder:
+            begun = study_of(task, Path(folder, "begun"), seed)
+            run_eureka(begun, planner="agent", **settings)  # It stops at its first question.
+            for arm in options.arms:  # Each has its own copy, and so recalls no other's rewards.
+                study = Workspace(shutil.copytree(Path(folder, "begun"), Path(folder, arm))).study(
+                    begun.id
+                )
+                pack, started = load_pack(write_pack(name, arm, folder)), time.process_time()
+                if not pack.templates:  # With no model, nothing can be planned from nothing.
+                    plain = {
+                        n: t for n, t in load_pack().templates.items() if not t.is_over_history
+                    }
+                    pack = pack.model_copy(update={"templates": plain})
+                outcome = run_eureka(study, pack, **settings)
+                spent = {"seed": seed, "cpu_seconds": round(time.process_time() - started)}
+                found = summary(task, study, outcome.history, outcome.trial)
+                print(name, arm, json.dumps(found | spent), flush=True)
+
+
+def summary(task, study, history, trial):
+    start = study.trial(history[0].parent) if history else trial
+    scores = {t.id: round(later_score(task, study, t), 4) for t in (study.trial(0), start, trial)}
+    gains = [attempt.gain.value for attempt in history if attempt.gain]
+    return {
+        "no_factory": scores[0],
+        "start": scores[start.id],
+        "score": scores[trial.id],
+        "tried": len(history),
+        "kept": sum(attempt.kept for attempt in history),
+        "mean_gain": round(float(np.mean(gains)), 5) if gains else None,
+        "features": [name for attempt in history if attempt.kept for name in attempt.features],
+    }
+
+
+def prepare(options):
+    task, folder = read_task(options, options.task), options.folder.resolve()
+    folder.mkdir(parents=True)
+    study = study_of(task, folder / "workspace")
+    pack = write_pack(options.task, options.arm, folder)
+    roles = ROLES[:2] if options.arm in ("no-critic", "no-feedback") else ROLES
+    first = {"study": study.id, "pack": str(pack), "rounds": ROUNDS, "you": roles}
+    (folder / "arm.json").write_text(
+        json.dumps({"task": options.task, "arm": options.arm, "call": first})
+    )
+    eureka.run(Call(Workspace(folder / "workspace"), Progress()), first)  # The built-in search.
+    command = f"{sys.executable} {Path(__file__).resolve()} call {folder}"
+    print(REQUEST.format(about=task.about["about"], command=command, folder=folder))
+
+
+def call(options):
+    arguments = json.loads((options.folder / "arm.json").read_text())["call"]
+    if options.answer:
+        arguments = {"study": arguments["study"], "answer": json.loads(options.answer.read_text())}
+    reply = eureka.run(Call(Workspace(options.folder / "workspace"), Progress()), arguments)
+    print(reply.get("brief") or json.dumps(reply, indent=1))
+
+
+def score(options):
+    for folder in options.folders:
+        arm = json.loads((folder / "arm.json").read_text())
+        study = Workspace(folder / "workspace").study(arm["call"]["study"])
+        if not (runs := past_runs(study)):
+            raise SystemExit(f"The search in {folder} has not ended.")
+        found = summary(read_task(options, arm["task"]), study, runs[-1].history, study.best())
+        print(arm["task"], arm["arm"], json.dumps(found), flush=True)
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, nargs="?")
-    parser.add_argument("tables", nargs="*", default=list(PAPER))
-    parser.add_argument("--seeds", type=int, default=10, help="for tables under 5,000 rows")
-    parser.add_argument("--variants", nargs="+", choices=VARIANTS, default=list(VARIANTS))
-    parser.add_argument("--noise", type=int, default=0, metavar="TABLES")
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    commands = parser.add_subparsers(required=True)
+    own = {job: commands.add_parser(job.__name__) for job in (run, prepare, call, score)}
+    for job, command in own.items():
+        command.set_defaults(job=job)
+        for name in ("folder",) if job is call else ("data", "databases"):
+            command.add_argument(name, type=Path)
+    own[run].add_argument("--tasks", nargs="+", default=list(TASKS))
+    without_critic = [arm for arm in ARMS if arm != "no-critic"]  # With no model, nothing ranks.
+    own[run].add_argument("--arms", nargs="+", choices=without_critic, default=without_critic)
+    own[run].add_argument("--seeds", type=int, default=1)
+    own[run].add_argument("--from-nothing", action="store_true", help="skip the built-in author")
+    own[prepare].add_argument("task")
+    own[prepare].add_argument("arm", choices=ARMS)
+    own[prepare].add_argument("folder", type=Path)
+    own[call].add_argument("answer", type=Path, nargs="?")
+    own[score].add_argument("folders", type=Path, nargs="+")
     options = parser.parse_args()
-    if options.noise:
-        kept = sum(map(keeps_noise, range(options.noise)))
-        print(f"A feature was kept on {kept} of {options.noise} tables where none can help")
-    for name in options.tables if options.data else ():
-        frame, task = read_task(options.data, name)
-        seeds = range(options.seeds if len(frame) < LARGE_ROWS else 1)
-        rows = [measure(frame, task["target"], seed, options.variants) for seed in seeds]
-        report(name, pd.DataFrame(rows), options.variants)
+    options.job(options)
 
 
 if __name__ == "__main__":

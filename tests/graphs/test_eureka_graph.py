@@ -28,6 +28,7 @@ from sem_graphs.eureka import (
     run_eureka,
 )
 from sem_graphs.eureka.history import past_runs
+from sem_graphs.eureka.own_gain import is_own_gain
 from sem_graphs.eureka.profiles import profile_of
 from sem_graphs.eureka.state import EurekaRun
 from sem_graphs.eureka.steering import Steering
@@ -59,7 +60,7 @@ def study(workspace, no_builtin_features):
 def test_it_finds_features_with_no_sandbox_and_exports_them(workspace, tmp_path, monkeypatch):
     monkeypatch.delattr(Runner, "open_sandbox")
     frame = two_products()
-    study = study_of(workspace, frame, folds=3, estimator="lightgbm")
+    study = study_of(workspace, frame, folds=3)
     outcome = run_eureka(study, only("product", "ratio", "gap"), rounds=2, candidates=3)
     assert set(outcome.trial.features) == {"product_a_b", "product_c_d"}
     assert "No model planned" in str(outcome)
@@ -298,3 +299,25 @@ def test_another_study_of_the_same_table_steers_nothing(study, workspace):
     run_eureka(study, **SHORT)
     assert "earlier searches" in str(run_eureka(study, rounds=1, candidates=1))
     assert "earlier searches" not in str(run_eureka(workspace.redefine(study, time="id"), **SHORT))
+
+
+def test_a_gain_that_is_not_the_features_own_keeps_nothing(workspace):
+    frame = churn(600).drop(columns="id")
+    frame = frame.assign(y=np.sin(3 * frame["a"] * frame["b"]), ab=frame["a"] * frame["b"])
+    study = study_of(workspace, frame, folds=3, exclude=["c"])
+    plan = [PRODUCT, {"template": "sum", "columns": ["a", "d"]}]
+    history = run_eureka(study, planner=lambda _: {"plan": plan}, rounds=1, parent=0).history
+    copy, idle = (study.rescore(attempt.trial) for attempt in history)
+    baseline = study.trial(0)
+
+    def behind(trial, gain):
+        folds = [fold - gain for fold in trial.score.folds]
+        return baseline.model_copy(
+            update={"score": trial.score.model_copy(update={"folds": folds})}
+        )
+
+    assert copy.permutation_importance["product_a_b"] > 0.05
+    assert not is_own_gain(study, copy, behind(copy, 0.05))
+    for recorded in (idle, idle.model_copy(update={"diagnostics": None})):
+        assert not is_own_gain(study, recorded, behind(idle, 0.05))
+        assert is_own_gain(study, recorded, behind(idle, -0.05))

@@ -10,6 +10,7 @@ from sem_graphs.eureka.compiling import checked, compile_item
 from sem_graphs.eureka.enforcing import check_reads
 from sem_graphs.eureka.history import Attempt
 from sem_graphs.eureka.lineage import ORIGIN, SUMMARIES, next_step, operator_for
+from sem_graphs.eureka.own_gain import is_own_gain
 from sem_graphs.eureka.profiles import Profile
 from sem_graphs.eureka.state import EurekaRun
 from sem_tools.errors import ProgramError
@@ -143,7 +144,7 @@ class Bench:
         return list((trials | told(lasts, step, pruner)).values())
 
     def _passes(self, attempt: Attempt, trial: Trial, parent: Trial) -> bool:
-        """It clearly helps, and the folds that had no part in choosing it bear that out."""
+        """It clearly helps, also on the folds that did not choose it, and the gain is its own."""
         run, large = self.run, _is_large(self.study)
         # A feature that a model reasoned out is likelier to be real than one filling of hundreds.
         small_alpha = SEARCH_ALPHA if attempt.item.rule else SMALL_ALPHA
@@ -154,7 +155,12 @@ class Bench:
             trial.status == "scored"
             and _least_gain(trial, parent, alpha) > run.min_gain
             and _least_gain(trial, parent, confirming, screened) > run.min_gain
+            and self._is_own_gain(trial, parent)
         )
+
+    def _is_own_gain(self, trial: Trial, parent: Trial) -> bool:
+        with self.study.working(self.progress):
+            return is_own_gain(self.study, trial, parent)
 
 
 def _least_gain(trial: Trial, parent: Trial, alpha: float, skipped: Sequence[int] = ()) -> float:

@@ -47,8 +47,7 @@ def indicators_of(study: "Study", trial: "Trial", parent: "Trial") -> Indicators
     regression = study.data.goal.target.task == "regression"
     sides = goals > np.median(goals) if regression else goals > 0
     later = None if times is None else times[rows] > np.median(times[rows])
-    ranks = df.drop(columns=[*added, *study.data.setup.hidden]).select_dtypes(["number", "bool"])
-    ranks = ranks.astype(float).rank()
+    ranks = ranks_of(df.drop(columns=[*added, *study.data.setup.hidden]))
 
     def measured(values: pd.Series) -> tuple[Any, ...]:
         bins = bins_of(values)
@@ -58,7 +57,7 @@ def indicators_of(study: "Study", trial: "Trial", parent: "Trial") -> Indicators
             if regression
             else np.mean([_divergence(bins, side) for side in sides.T]),
             1.0 if later is None else 1 / (1 + _divergence(bins, later)),
-            _redundancy(values, ranks),
+            max(likeness(values, ranks), default=0.0),
         )
 
     ks, information, stability, redundancy = np.mean([measured(df[n]) for n in added], axis=0)
@@ -122,7 +121,11 @@ def _ks(values: pd.Series, bins: np.ndarray, side: np.ndarray) -> float:
     return float(ks_2samp(places[side], places[~side], method="asymp").statistic)
 
 
-def _redundancy(values: pd.Series, ranks: pd.DataFrame) -> float:
+def ranks_of(df: pd.DataFrame) -> pd.DataFrame:
+    return df.select_dtypes(["number", "bool"]).astype(float).rank()
+
+
+def likeness(values: pd.Series, ranks: pd.DataFrame) -> pd.Series:
+    """The absolute rank correlation with each of those columns."""
     with np.errstate(all="ignore"):
-        found = ranks.corrwith(number(values).rank()).abs()
-    return float(np.nan_to_num(found.max()))
+        return ranks.corrwith(number(values).rank()).abs().fillna(0.0)

@@ -37,6 +37,9 @@ def context(
         pack.description[:300],
         *within((f"- {heuristic}" for heuristic in pack.heuristics), HEURISTICS * room),
         *_constraints(study, pack),
+        f"df has {len(parent.features)} features already; plan what they cannot express."
+        if parent.features
+        else "",
         "Templates:" if pack.allowed else "",
         *within(fitting, TEMPLATES * room),
     ]
