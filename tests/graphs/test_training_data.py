@@ -18,10 +18,11 @@ from sem_graphs.eureka.rewards import FAILED
 from sem_graphs.training import CrossEncoderRanker, train_grpo, train_sft
 from sem_graphs.training.environments import RewardEnvironment
 from sem_graphs.training.examples import SFTExample, best_examples
-from sem_graphs.training.folder import RECORD, locked
+from sem_graphs.training.folder import RECORD, TrainingRun, locked, write_run
 from sem_graphs.training.own_plans import own_plans
 from sem_graphs.training.rankers import rankers
 from sem_graphs.training.reward import JointReward
+from sem_graphs.training.stages import _prepared, _run
 from sem_tools import AuthorError, InputError, Problem, Workspace
 
 USEFUL = PlanItem(why="They interact.", template="product", columns=["a", "b"])
@@ -220,6 +221,36 @@ def test_a_folder_with_other_contents_is_left_alone(name, text, message, tmp_pat
     with pytest.raises(InputError, match="is a file"):
         train_grpo(tmp_path / name / "below", model="any")
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [(name, text)]
+
+
+@pytest.mark.parametrize("resumed", [False, True])
+def test_a_planner_of_the_first_format_keeps_its_prompt_in_training(
+    resumed, workspace, tmp_path, trainable
+):
+    study = environment_on(churn(200), workspace, column_notes={"a": "Calls"}).study
+    old = load_pack().model_copy(update={"format_version": 1, "description": "As it was."})
+    record = {"stage": "sft", "settings": {}, "packs": {study.id: old}, "inputs": ""}
+    (folder := tmp_path / "old").mkdir()
+    write_run(folder, TrainingRun(format_version=1, finished=not resumed, **record))
+
+    def practised(out, model, pack):
+        (found,) = _prepared(out, model, pack, workspace, None)[2].environments([study])
+        return (
+            found,
+            _run("grpo", {}, [found], []).format_version,
+            str(found.prompt(found.window(0))),
+        )
+
+    arguments = (folder, "any", "general") if resumed else (tmp_path / "more", folder, None)
+    found, version, prompt = practised(*arguments)
+    assert (found.pack, version, "Trees split" in prompt, "Calls" in prompt) == (
+        old,
+        1,
+        False,
+        False,
+    )
+    _, version, prompt = practised(tmp_path / "new", "any", None)
+    assert (version, "Trees split" in prompt, "Calls" in prompt) == (2, True, True)
 
 
 def test_two_runs_cannot_share_a_folder(tmp_path):

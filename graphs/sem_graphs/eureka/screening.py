@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from sem_tools import Study
     from sem_tools.trials import Trial
 
-FILLINGS, HISTORY_FILLINGS, CODE_FILLINGS = 200, 60, 20
+FILLINGS, CODE_FILLINGS = 200, 20
 SEATS_PER_TEMPLATE = 2
 MAX_ROWS = 12_000
 STRENGTH_FLOOR = 0.002
@@ -80,8 +80,7 @@ def _pool(
         c.name: steering.columns[c.name] * (c.strength + STRENGTH_FLOOR) ** 0.5
         for c in profile.columns
     }
-    most = HISTORY_FILLINGS if template.is_over_history else FILLINGS
-    most = CODE_FILLINGS if template.code else most
+    most = CODE_FILLINGS if template.code else FILLINGS
     tried = {item.key for item in past}
     taken, pool = {*profile.taken, *run.retire}, dict[Template, PlanItem]()
     classless = profile.model_copy(update={"classes": []})

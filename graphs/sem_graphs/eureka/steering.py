@@ -1,5 +1,6 @@
 """How rewards, from earlier rounds and from earlier searches, steer the next plan."""
 
+import json
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -13,7 +14,6 @@ from sem_graphs.eureka.plans import PlanItem
 from sem_graphs.eureka.profiles import Profile
 from sem_graphs.eureka.rewards import NEUTRAL
 from sem_graphs.eureka.state import EurekaRun
-from sem_tools import Problem
 from sem_tools.trials import Records
 
 if TYPE_CHECKING:
@@ -26,13 +26,13 @@ MOST_RECALLED = 300
 def recalled(study: "Study", pack: Pack, profile: Profile) -> list[Rewarded]:
     """The rewards of the workspace's finished searches with this pack, as far as they apply here.
 
-    Another study of the same table is left out: it may have searched this one's sealed rows.
+    Another study of the same rows is left out: it may have searched this one's sealed rows.
     """
     found: list[Rewarded] = []
     storage, known = study.storage, {column.name for column in profile.columns}
     for id in sorted(storage.study_ids(), key=lambda id: id != study.id):
-        table = Problem.model_validate_json(storage.problem(id) or "").table
-        if id != study.id and table == study.problem.table:
+        table = storage.table(json.loads(storage.problem(id) or "")["table"])
+        if id != study.id and json.loads(table or "")["root"] == study.data.table.record.root:
             continue
         for stored in reversed(Records(storage, id).recall_all(RUN_FACT)):
             if stored["pack"]["name"] == pack.name and len(found) < MOST_RECALLED:
