@@ -51,10 +51,11 @@ def keeps(options):
 def rewards(options):
     """Tables of one domain, searched in turn in one workspace. Only 200 of 780 pairs are screened."""
     for use_rewards in (False, True):
-        pack = load_pack().model_copy(update={"use_rewards": use_rewards})
+        pairs = {name: load_pack().templates[name] for name in ("ratio", "product", "sum")}
+        pack = load_pack().model_copy(update={"use_rewards": use_rewards, "templates": pairs})
         with tempfile.TemporaryDirectory() as folder:
             found = [
-                search(folder, "two products", seed, options.rows, 40, pack, 2)
+                search(folder, "two products", seed, options.rows, 40, pack, 1)
                 for seed in range(options.tables)
             ]
         counts = [len(REAL & set(outcome.trial.features)) for outcome in found]
