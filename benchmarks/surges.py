@@ -10,14 +10,14 @@ import tempfile
 import time
 from pathlib import Path
 
-from sem_graphs.surges import forecast_surges, rolling, simulated_log
-from sem_graphs.surges.backtest import COUNTS, PERSISTENCE, PLAIN, SEARCHED, Scorer, backtest
+from sem_graphs.surges import forecast_surges, simulated_log
+from sem_graphs.surges.backtest import HeldOut
 from sem_graphs.surges.log import read_log
 from sem_graphs.surges.rows import build_rows
-from sem_graphs.surges.sentences import backtest_sentences, spanned
+from sem_graphs.surges.sentences import spanned
+from sem_graphs.surges.studies import study_of
 from sem_graphs.surges.usage import Usage
 from sem_tools import ReadOptions, Workspace
-from sem_tools.progress import Progress
 
 DAY = 86_400
 # Each log's columns, and the time at which its training days end.
@@ -60,9 +60,8 @@ SIMULATED = {
 }
 
 
-def report(test):
-    print(*backtest_sentences(test, "day"), sep="\n")
-    for name, method in test.methods.items() if test else ():
+def report(methods):
+    for name, method in methods.items():
         shares = {"AUC": method.auc, **{f"top {k}": p for k, p in method.precision.items()}}
         figures = [
             f"{what} {s.value:.3f} ({s.low:.3f} to {s.high:.3f})" for what, s in shares.items()
@@ -78,25 +77,18 @@ def real_log(path, usage, until, develop, workspace):
         f"\n{path.parent.name}: {time.perf_counter() - started:.1f} s; {list(early.trial.features)}"
     )
     if develop:
-        return report(early.backtest)
+        return report(early.backtest.methods)
     rows = build_rows(read_log(workspace.load(path, save=False), Usage(**usage), ReadOptions()))
-    split = early.rows.log.periods
-    inputs = {PLAIN: rolling.plain, COUNTS: rolling.todays_counts}
-    if early.trial.programs:
-        inputs[SEARCHED] = rolling.searched(early.study.transformer(early.trial))
-    origins = rolling.origins_for(rows, split)
-    scorer = Scorer(rows, rows.labelled & (rows.period >= split))
-    for title, steps in [
-        ("Fitted once", [o for o in origins if o <= split]),
-        ("Refitted", origins),
-    ]:
-        made = {
-            n: rolling.roll(rows, way, steps, Progress()).probabilities for n, way in inputs.items()
-        }
-        made[PERSISTENCE] = rows.frame["demand_surged"].to_numpy()
-        print(f"{title}:")
-        report(backtest(rows, scorer, made, alpha=0.025))
-    return None
+    is_test = rows.period[rows.labelled] >= early.rows.log.periods
+    held = HeldOut(study_of(rows, workspace), is_test)
+    # The first is what the training days chose to warn with, whatever it gains here.
+    made = held.forecasts(early.trial if early.trial.programs else None)
+    warnings, rate = next(iter(made.values())), rows.labels[rows.labelled][~is_test].mean()
+    print(
+        f"  {held.periods.max() + 1} days, {len(held.y):,} rows, {held.y.sum()} surges; Brier score "
+        f"{((warnings - held.y) ** 2).mean():.4f}, a constant's {((rate - held.y) ** 2).mean():.4f}"
+    )
+    return report({name: held.method(chances, warnings) for name, chances in made.items()})
 
 
 def simulated(seeds, workspace):

@@ -1,9 +1,5 @@
 """What the tests of surge warnings share."""
 
-import pytest
-
-from sem_graphs.surges import rolling
-
 USAGE = {
     "entity": "customer",
     "region": "region",
@@ -11,11 +7,3 @@ USAGE = {
     "quantity": "gpus",
     "kind": "readings",
 }
-
-
-@pytest.fixture(scope="module", autouse=True)
-def fewer_refits():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(rolling, "JUDGED_STEPS", 1)
-        patch.setattr(rolling, "WARM_UP_STEPS", 1)
-        yield

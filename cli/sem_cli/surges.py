@@ -1,6 +1,7 @@
 """`sem-tools surges`: warnings from a usage log, retraining on feedback, and a simulated log."""
 
 import argparse
+import json
 from pathlib import Path
 from typing import Any
 
@@ -46,7 +47,7 @@ def register(commands: Any) -> None:
 
 def _add_run_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", metavar="DIR", help="where to write; default: a new sem-tools-out")
-    parser.add_argument("--json", action="store_true", help="print backtest.json, not sentences")
+    parser.add_argument("--json", action="store_true", help="print JSON, not sentences")
     add_fields(parser.add_argument_group("the search"), Search)
     add_read_options(parser)
     add_workspace_options(parser)
@@ -62,7 +63,7 @@ def _retrain(options: argparse.Namespace) -> None:
 
 
 def _run(options: argparse.Namespace, job: Any, **arguments: Any) -> None:
-    from sem_graphs.surges.outlook import FILES, free_folder
+    from sem_graphs.surges.outlook import FILES, SHOWN_WARNINGS, free_folder
 
     folder = free_folder(options.out)  # Refuse a taken folder before the work, not after.
     outlook = job(
@@ -74,7 +75,8 @@ def _run(options: argparse.Namespace, job: Any, **arguments: Any) -> None:
     )
     outlook.save(folder)
     if options.json:
-        print_json(outlook.to_dict())
+        warnings = json.loads(outlook.top(SHOWN_WARNINGS).to_json(orient="records"))
+        print_json({**outlook.to_dict(), "warnings": warnings, "folder": str(folder)})
     else:
         print(f"{outlook}\nWrote {', '.join(FILES)} to {folder}")
 

@@ -12,6 +12,7 @@ from support import feature, imported
 import sem_tools
 from sem_graphs.eureka import run_eureka
 from sem_graphs.surges import retrain_surges
+from sem_graphs.surges.backtest import Backtest
 from sem_tools import Result, Workspace, tools
 from sem_tools.programs.runner import needs_sandbox
 from sem_tools.progress import Progress
@@ -92,7 +93,11 @@ def test_a_surge_run_can_be_retrained(stored):
     earlier = json.loads((STORED / "surges" / "memory.json").read_text())
     outlook = retrain_surges(STORED / "surges", STORED / "log.csv", rounds=0, workspace=stored)
     assert outlook.memory.features == earlier["features"]
-    assert outlook.study.id == FACTS["surges"]["study"]
+    assert outlook.study.problem.table == stored.study(FACTS["surges"]["study"]).problem.table
+    test = json.loads((STORED / "surges" / "backtest.json").read_text())
+    assert test.keys() == outlook.to_dict().keys()
+    assert Backtest(**test["backtest"]).model_dump(mode="json") == test["backtest"]
+    assert (outlook.backtest.first, outlook.backtest.rows) == ("2026-02-16", 448)
 
 
 def test_a_migrated_study_keeps_its_unstratified_group_folds(stored):

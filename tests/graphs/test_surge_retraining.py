@@ -1,15 +1,16 @@
 """Feedback, rewards and decay, through the example and the command."""
 
 import json
+import re
 import runpy
 from pathlib import Path
 
 import pandas as pd
 import pytest
-from surge_support import USAGE, fewer_refits  # noqa: F401 (a fixture for every test)
+from surge_support import USAGE
 
 from sem_cli import main
-from sem_graphs.surges import forecast_surges, retrain_surges, rolling, simulated_log
+from sem_graphs.surges import forecast_surges, retrain_surges, simulated_log
 from sem_graphs.surges.feedback import corrected, read_feedback
 from sem_graphs.surges.memory import Lessons
 from sem_graphs.surges.review import Reviewer
@@ -46,7 +47,9 @@ def precursors(names):
 def test_the_graph_finds_the_precursor(example):
     outlook = example["outlook"]
     assert precursors(outlook.trial.features)
-    assert outlook.backtest.verdict == "better"
+    assert outlook.backtest.used == "searched"
+    assert outlook.backtest.gain.value > 0.02
+    assert outlook.backtest.methods["searched"].auc.value > 0.94
     assert outlook.backtest.calibration_error < 0.03
     assert outlook.backtest.brier < outlook.backtest.constant_brier
     assert "vcpus" in outlook.warnings["why"][0]
@@ -73,11 +76,12 @@ def test_a_precursor_that_still_works_is_kept_and_its_periods_judge_nothing(exam
 
 def test_rewards_follow_what_happened_and_what_was_acted_on(example):
     outlook, warned = example["outlook"], example["outlook"].memory.warned
-    inputs = rolling.searched(outlook.study.transformer(outlook.trial))
 
     def reward(warnings, **said):
         answers = read_feedback(warnings.assign(**said), outlook.rows, warned, ReadOptions())
-        review, _ = Reviewer(outlook.rows, outlook.memory, inputs, Progress()).review(answers)
+        review, _ = Reviewer(outlook.rows, outlook.memory, outlook.study, Progress()).review(
+            answers
+        )
         assert not review.retired
         return review.rewards[min(precursors(outlook.trial.features))]
 
@@ -156,7 +160,9 @@ def test_the_command_warns_and_retrains_on_its_own_csv(tmp_path, monkeypatch, ca
     log[log["day"] < "2026-01-15"].to_csv("log.csv", index=False)
     options = [f"--{name}={value}" for name, value in USAGE.items()]
     assert main(["surges", "warn", "log.csv", *options, "--rounds=0", "--out=first"]) == 0
-    assert "Likeliest surges in 2026-01-15" in capsys.readouterr().out
+    _, heading, first, *_ = capsys.readouterr().out.splitlines()
+    assert heading == "Likeliest surges in 2026-01-15:"
+    assert re.fullmatch(r" 1\. .+ is \d+% likely to pass [\d.]+ gpus, after .+ day\.", first)
     sheet = pd.read_csv("first/warnings.csv", dtype=str)
     sheet.assign(happened="no", acted=["x"] * 20 + ["No"] * 60).to_csv(
         "said.csv", sep=";", index=False
@@ -164,5 +170,7 @@ def test_the_command_warns_and_retrains_on_its_own_csv(tmp_path, monkeypatch, ca
     log.to_csv("log.csv", index=False)
     assert main(["surges", "retrain", "first", "--feedback=said.csv", "--rounds=0", "--json"]) == 0
     result = json.loads(capsys.readouterr().out)
+    assert [warning["rank"] for warning in result["warnings"]] == list(range(1, 11))
+    assert (tmp_path / result["folder"] / "warnings.csv").exists()
     assert result["period"] == "2026-01-17"
     assert (result["review"]["answers"], result["review"]["adoption_rate"]) == (80, 0.25)

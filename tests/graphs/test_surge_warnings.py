@@ -1,26 +1,27 @@
 """The search, the backtest, the warnings and their files."""
 
 import json
+import re
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import logit
 from sklearn.metrics import roc_auc_score
-from surge_support import USAGE, fewer_refits  # noqa: F401 (a fixture for every test)
+from surge_support import USAGE
 
 from sem_graphs import langchain_tools
-from sem_graphs.surges import forecast_surges, rolling, simulated_log
-from sem_graphs.surges.backtest import Scorer, backtest
-from sem_graphs.surges.model import Calibration, SurgeModel
-from sem_graphs.surges.studies import count_look
+from sem_graphs.surges import forecast_surges, retrain_surges, simulated_log
+from sem_graphs.surges.backtest import HeldOut, backtest
+from sem_graphs.surges.forecast import forecast
+from sem_graphs.surges.reasons import meanings
+from sem_graphs.surges.search import choose_trial
 from sem_graphs.surges.tools import warn_of_surges
+from sem_graphs.surges.usage import Search
 from sem_tools import InputError, Workspace
-from sem_tools.operators import GenFeatures, Step
-from sem_tools.programs.program import Program
 from sem_tools.progress import Progress
 from sem_tools.tools import compact_schema
-from sem_tools.trials.trial import Trial
 
 HOSTILE = '=HYPERLINK("x")<script>alert(1)</script>'
 RATIO = """
@@ -43,6 +44,53 @@ def quick(tmp_path_factory):
     )
 
 
+@pytest.fixture(scope="module")
+def requests(tmp_path_factory):
+    """Days with the same total, of which those with one large request come before a surge."""
+    rng, records = np.random.default_rng(0), []
+    for team, warned in enumerate(rng.random((24, 37)) < 0.15):
+        for day in range(1, 37):
+            sizes = [17, 1, 1, 1] if warned[day] else rng.permutation([4, 5, 5, 6])
+            sizes = [*sizes, *[5, 5] * int(warned[day - 1])]
+            records += [(team, day * 86_400 + 3600 * n, size) for n, size in enumerate(sizes)]
+    log = pd.DataFrame(records, columns=["team", "at", "gpus"])
+    usage = {"entity": "team", "time": "at", "quantity": "gpus", "kind": "events"}
+    workspace = Workspace(tmp_path_factory.mktemp("home"))
+    usage["until"] = 37 * 86_400
+    return log, workspace, forecast_surges(log, **usage, rounds=1, workspace=workspace)
+
+
+def test_the_database_search_finds_what_daily_totals_hide(requests):
+    *_, outlook = requests
+    test, verdict = outlook.backtest, outlook.study.judge(outlook.trial.id).evidence
+    assert any("log_" in name for name in outlook.trial.features)
+    assert (test.verdict, test.gain, verdict.look) == ("better", verdict.gain, 1)
+    assert test.methods["searched"].auc.value == pytest.approx(verdict.result)
+    assert test.methods["plain"].auc.value == pytest.approx(verdict.baseline)
+    assert verdict.result > 0.95 > 0.8 > verdict.baseline
+
+
+def test_features_from_the_log_are_carried_on_and_a_retired_one_stays_out(requests):
+    log, workspace, outlook = requests
+    later = retrain_surges(outlook, log, until=37 * 86_400, rounds=0, workspace=workspace)
+    assert later.trial.features == outlook.trial.features
+    memory = outlook.memory.model_copy(deep=True)
+    memory.lessons.retired = [name for name in memory.features if "log_" in name][:1]
+    trial, notes = choose_trial(workspace, outlook.study, Search(rounds=1), memory, Progress())
+    assert not notes
+    assert set(memory.features) - set(trial.features) == set(memory.lessons.retired)
+
+
+def test_the_page_and_the_sentences_name_no_feature(requests, quick):
+    for outlook, first_day in ((requests[-1], "day 9"), (quick, "2026-02-12")):
+        page = re.sub(r"<style>.*?</style>|<[^>]*>", " ", outlook._repr_html_(), flags=re.S)
+        assert first_day in page
+        for text in (page, str(outlook), *outlook.warnings["why"]):
+            assert not re.search(r"\w_\w|units of time|of log|this entity", text)
+    said = meanings(quick.rows, {"x": "other_vcpus_peak per unit of demand_now."})["x"]
+    assert said == "Peak vcpus in the last day per unit of gpus in use now"
+
+
 def test_nothing_is_found_once_the_precursor_is_taken_out():
     log = simulated_log(precursor=False)
     assert log["gpus"].equals(simulated_log()["gpus"])
@@ -53,17 +101,19 @@ def test_nothing_is_found_once_the_precursor_is_taken_out():
 
 
 def test_no_later_label_or_row_reaches_a_forecast(quick):
-    rows, origins = quick.rows, [30, 45, 60]
-    frame = rows.frame.copy()
-    frame.loc[rows.period >= 45, "surge"] = 1 - frame["surge"]
-    frame.loc[rows.period > 45, list(rows.meanings)] *= 3
-    before, after = (
-        rolling.roll(version, rolling.plain, origins, Progress()).probabilities
-        for version in (rows, replace(rows, frame=frame))
+    later = quick.rows.frame["cut_off"] >= "2026-02-15"
+    log = simulated_log(customers=5, days=70).replace({"simulated-01": HOSTILE})
+    log.loc[log["day"] >= "2026-02-15", "gpus"] *= np.linspace(1, 3, 250) ** np.resize(
+        [1, 2, 0], 250
     )
-    known = (rows.period >= 30) & (rows.period <= 45)
-    assert np.array_equal(before[known], after[known])
-    assert not np.allclose(before[rows.period > 45], after[rows.period > 45])
+    other = forecast_surges(log, **USAGE, rounds=0)
+    first = (quick.rows.frame["cut_off"][later] == "2026-02-15").to_numpy()[:250]
+    before, after = (
+        HeldOut(outlook.study, later[quick.rows.labelled].to_numpy()).forecasts(None)["plain"]
+        for outlook in (quick, other)
+    )
+    assert np.array_equal(before[first], after[first])
+    assert not np.allclose(before[~first], after[~first])
 
 
 def test_the_backtest_is_on_the_sealed_periods_alone(quick):
@@ -73,59 +123,47 @@ def test_the_backtest_is_on_the_sealed_periods_alone(quick):
     assert sum(band.rows for band in quick.backtest.calibration) == quick.backtest.rows
 
 
-def test_each_new_set_of_features_spends_a_look(quick):
-    steps = [
-        Step(name="f", operator=GenFeatures(), program=Program(source=f"x = {n}"))
-        for n in (1, 2, 1)
-    ]
-    trials = [Trial(steps=[step]) for step in steps]
-    assert [count_look(quick.study, trial) for trial in trials] == [1, 2, 1]
+def test_scores_and_ties(quick):
+    held = HeldOut(quick.study, quick.rows.period[quick.rows.labelled] > 20)
+    noise = np.random.default_rng(0).random(len(held.y))
+    fair, perfect = (noise + 0.2 * held.y) / 2, (noise + held.y) / 2
+    method = held.method(fair, perfect)
+    assert method.auc.value == pytest.approx(roc_auc_score(held.y, fair))
+    assert method.lead.value == pytest.approx(1 - method.auc.value)
+    assert held.method(0 * fair, perfect).precision[3].value == pytest.approx(held.y.mean())
+    days_with_one = pd.Series(held.y).groupby(held.periods).max().mean()
+    assert held.method(perfect, perfect).precision[1].value == pytest.approx(days_with_one)
 
 
-def test_scores_ties_and_verdicts(quick):
-    rows = quick.rows
-    scorer, truth = Scorer(rows, rows.labelled & (rows.period > 5)), np.nan_to_num(rows.labels)
-    noise = np.random.default_rng(0).random(len(truth))
-    fair, perfect = (noise + 0.2 * truth) / 2, (noise + truth) / 2
-    test = backtest(rows, scorer, {"searched": perfect, "plain": fair, "flat": 0 * truth}, 0.025)
-    assert test.verdict == "better"
-    assert test.methods["plain"].auc.value == pytest.approx(
-        roc_auc_score(scorer.y, fair[scorer.judged])
+@pytest.mark.parametrize(("word", "gain"), [("worse", 0.1), ("no_clear_gain", -0.01)])
+def test_features_that_measured_as_a_loss_are_not_used(requests, word, gain):
+    *_, outlook = requests
+    verdict = outlook.study.judge(outlook.trial.id).evidence
+    changes = {"verdict": word, "gain": verdict.gain.model_copy(update={"value": gain})}
+    held = HeldOut(outlook.study, outlook.study.sealed)
+    test = backtest(outlook.rows, held, outlook.trial, verdict.model_copy(update=changes))
+    assert (test.verdict, test.used) == (word, "plain")
+
+
+def test_a_contribution_is_the_odds_lost_at_the_typical_value(quick):
+    made, ahead = quick.forecast, quick.rows.frame[quick.rows.upcoming]
+    name = made.contributions.abs().sum().idxmax()
+    usual = forecast(
+        quick.study, quick.trial, quick.rows.frame, ahead.assign(**{name: made.typical[name]})
     )
-    assert test.methods["flat"].precision[3].value == pytest.approx(scorer.y.mean())
-    days_with_one = pd.Series(scorer.y).groupby(scorer.period).max().mean()
-    assert test.methods["searched"].precision[1].value == pytest.approx(days_with_one)
-    harmed = backtest(rows, scorer, {"searched": fair, "plain": perfect}, 0.025)
-    assert (harmed.verdict, harmed.used) == ("worse", "plain")
-    assert (
-        backtest(rows, scorer, {"searched": fair, "plain": fair}, 0.025).verdict == "no_clear_gain"
-    )
-
-
-def test_calibration_mends_overconfident_scores():
-    rng = np.random.default_rng(0)
-    odds = rng.normal(-3, 1, 20_000)
-    true = 1 / (1 + np.exp(-odds))
-    y, scores = rng.random(len(true)) < true, 3 * odds + 4
-    found = Calibration.fit(scores, y, scores, y.mean()).probabilities(scores)
-    assert np.abs(found - true).mean() < 0.005
-
-
-def test_contributions_add_up_to_the_score(quick):
-    table = quick.rows.table()
-    X, _ = rolling.plain(table, table)
-    model = SurgeModel().fit(X, table["surge"].to_numpy())
-    rest = model.scores(X) - model.contributions(X).sum(axis=1)
-    assert np.ptp(rest) < 1e-9 < np.ptp(model.scores(X))
+    lost = logit(made.probabilities) - logit(usual.probabilities)
+    assert np.ptp(lost) > 0.01
+    assert np.allclose(lost, made.contributions[name])
+    own = quick.rows.table().groupby(["entity", "region"])["demand_peak"].median()
+    assert made.typical["demand_peak"].tolist() == own.tolist()
 
 
 def test_no_reason_counts_more_periods_than_the_log_has(quick):
-    everyone = np.flatnonzero(quick.rows.upcoming)
     pushes = (quick.forecast.contributions * 0).assign(demand_since_surge=1.0)
     outlook = replace(quick, forecast=replace(quick.forecast, contributions=pushes))
-    shown = {value for ((_, value, _),) in outlook.reasons(everyone)}
-    assert "never in the log" in shown
-    assert max(map(float, shown - {"never in the log"})) < quick.rows.log.periods
+    shown = {reason.value for (reason,) in outlook.reasons(outlook.ranked())}
+    shown.remove("it has not happened in the log")
+    assert max(map(float, shown)) < quick.rows.log.periods
 
 
 def test_files_keep_text_as_text_and_are_never_overwritten(quick, tmp_path):
@@ -168,8 +206,9 @@ def test_an_agent_adds_features_and_gets_warnings_that_use_them(confined, tmp_pa
     assert "demand_jump_rate" in call("sem_gen_features", study=first["study"])["brief"]
     (told,) = call("submit_programs", study=first["study"], programs=[RATIO], parent=0)["trials"]
     second = call("warn_of_surges", log="log.csv", **USAGE, trial=told["trial"])
-    assert (second["study"], second["features"]) == (first["study"], ["cpus_each", "size"])
-    assert "cpus_each = " in second["warnings"][0]
+    # The verdict leaves out `size`, which adds nothing.
+    assert (second["study"], second["features"]) == (first["study"], ["cpus_each"])
+    assert "CPUs run ahead: " in second["warnings"][0]
     assert "searched features" in second["summary"]
     assert (tmp_path / second["folder"] / "warnings.html").exists()
     for outside in ({"log": "../log.csv"}, {"out": "../out"}):

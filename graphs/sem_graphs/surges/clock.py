@@ -112,6 +112,13 @@ class Clock:
             return pd.Index(self.edges.astype("M8[s]").astype("M8[us]"))
         return pd.Index((self.edges // PERIOD_SECONDS[self.period]).astype(int))
 
+    def times(self, positions: np.ndarray) -> pd.Index:
+        """The reverse of `positions`, on the scale of `starts`."""
+        seconds = np.interp(positions, np.arange(len(self.edges)), self.edges)
+        if self.dated:
+            return pd.Index((seconds * 1e6).round().astype("M8[us]"))
+        return pd.Index(seconds / PERIOD_SECONDS[self.period])
+
     def names(self) -> pd.Index:
         """Each period as it is written for people, and as their feedback names it."""
         if not self.dated:

@@ -10,9 +10,11 @@ from sem_graphs.surges.levels import Levels, levels_of
 from sem_graphs.surges.log import Log
 
 Feature = tuple[str, pd.DataFrame, str]
-"""A name, its values by period and series, and its meaning."""
+"""A name, its values by period and series, and what it is, to stand within a sentence."""
 
-CYCLES = {"hour": 24, "day": 7, "week": 52, "month": 12}
+AMOUNTS = "^(demand_(peak|now|rises|added|removed)|other_.*_peak)$"
+CYCLES = {"hour": (24, "day"), "day": (7, "week"), "week": (52, "year"), "month": (12, "year")}
+NEEDED = " as a multiple of what a surge takes"
 RECENT, MEMORY, HALF_LIFE = 7, 28, 4
 PRIOR_RATE, PRIOR_PERIODS = 0.05, 2
 MAX_RATIO = 100
@@ -33,21 +35,22 @@ class History:
         self.surged = _above(peak, self.threshold.where(self.known).shift())
 
     def features(self) -> Iterator[Feature]:
+        period, what = self.log.usage.period, self.log.usage.quantity or "records"
         for name, values, meaning in (*self._of(self.demand), *self._against_threshold()):
             if self.log.usage.kind != "events" or name not in ("now", "added", "removed"):
-                yield (
-                    f"demand_{name}",
-                    values,
-                    meaning.format(self.log.usage.quantity or "the count"),
-                )
+                yield f"demand_{name}", values, meaning.format(what=what, period=period)
         slugs = [re.sub(r"\W+", "_", column) for column in self.log.others]
         for place, (column, amounts) in enumerate(self.log.others.items()):
             slug = slugs[place] + (f"_{place}" if slugs.count(slugs[place]) > 1 else "")
             for name, values, meaning in self._of(levels_of(self.log, amounts)):
                 if name in ("peak", "growth", "volatility", "late_share"):
-                    yield f"other_{slug}_{name}", values, meaning.format(column)
-        yield "age", self.age.clip(upper=RECENT), f"Periods since first seen, up to {RECENT}"
-        yield "phase", self._phase(), "Hour, weekday, week or month of the period warned of"
+                    yield f"other_{slug}_{name}", values, meaning.format(what=column, period=period)
+        yield (
+            "age",
+            self.age.clip(upper=RECENT),
+            f"{period}s since it was first seen, up to {RECENT}",
+        )
+        yield "phase", self._phase(), f"the coming {period}"
 
     def never(self) -> dict[str, pd.DataFrame]:
         """For each time since an event, where the log has no such event and the value stands in."""
@@ -59,23 +62,27 @@ class History:
     def _of(self, levels: Levels) -> Iterator[Feature]:
         """What can be said of any resource."""
         peak, known = levels.peak, levels.peak.where(self.known)
-        top = "Total" if self.log.usage.kind == "events" else "Peak"
+        top = "total {what}" if self.log.usage.kind == "events" else "peak {what}"
         before = peak.rolling(self.log.usage.window, min_periods=1).mean().shift()
         recent = known.rolling(RECENT, min_periods=2)
         # A running variance keeps a trace of large values that have left its window.
         spread = recent.std().mask(recent.max() == recent.min(), 0)
         turnover = _share(levels.added + levels.removed, peak).where(self.known)
-        yield "peak", peak, top + " of {} in the last period"
-        yield "now", levels.now, "Level of {} at the cut-off"
-        yield "rises", levels.rises, "Times that {} rose in the last period"
-        yield "added", levels.added, "Amount of {} added in the last period"
-        yield "removed", levels.removed, "Amount of {} released in the last period"
-        yield "growth", _ratio(peak, before), top + " of {} as a multiple of the periods before"
-        yield "volatility", _ratio(spread, recent.mean(), 0), "Recent spread of {} over its mean"
-        yield "late_share", _share(levels.late, peak), "Change in {} just before the cut-off"
-        yield "churn", turnover.ewm(halflife=HALF_LIFE).mean(), "Recent turnover of {}"
+        yield "peak", peak, top + " in the last {period}"
+        yield "now", levels.now, "{what} in use now"
+        yield "rises", levels.rises, "the number of rises in {what} in the last {period}"
+        yield "added", levels.added, "{what} added in the last {period}"
+        yield "removed", levels.removed, "{what} released in the last {period}"
+        yield "growth", _ratio(peak, before), top + " as a multiple of the {period}s before"
+        yield "volatility", _ratio(spread, recent.mean(), 0), "the size of recent swings in {what}"
+        yield (
+            "late_share",
+            _share(levels.late, peak),
+            "the change in {what} late in the last {period}",
+        )
+        yield "churn", turnover.ewm(halflife=HALF_LIFE).mean(), "the recent turnover of {what}"
         since_rise = (self.cut_off - levels.last_rise).fillna(self.age)
-        yield "since_rise", since_rise, "Periods since {} last rose"
+        yield "since_rise", since_rise, "{period}s since {what} last rose"
 
     def _against_threshold(self) -> Iterator[Feature]:
         """How far the next period must go to be a surge, against how far past ones went."""
@@ -86,25 +93,20 @@ class History:
         jump = jumps.rolling(MEMORY, min_periods=1).mean().clip(lower=0)
         since = (self.cut_off - self.cut_off.where(surged == 1).ffill()).fillna(self.age + RECENT)
         rate = _smoothed(surged.fillna(0).cumsum(), surged.notna().cumsum())
-        cycle_ago = peak.shift(CYCLES[self.log.usage.period] - 1).fillna(self.usual)
-        yield "threshold", threshold, "Value of {} above which the next period is a surge"
-        yield "surged", surged.fillna(0), "Whether the last period was a surge"
-        yield "surge_rate", rate, "Share of past periods that were surges"
-        yield "since_surge", since, "Periods since the last surge"
-        yield (
-            "closeness",
-            _ratio(peak.fillna(self.usual), threshold),
-            "The last period as a share of the threshold",
-        )
-        yield "peak_rate", _rate_above(peak, threshold), "Share of past periods above the threshold"
-        yield "jump_rate", _rate_above(jumps, gap), "Share of past rises big enough for a surge now"
-        yield "jump_size", _ratio(jump, gap, 0), "A period's usual rise over the rise a surge takes"
-        yield "step_size", _ratio(step, gap, 0), "One usual step up over the rise a surge takes"
-        yield (
-            "cycle_ago",
-            _ratio(cycle_ago, threshold),
-            "One cycle back, as a share of the threshold",
-        )
+        cycle_ago = peak.shift(CYCLES[self.log.usage.period][0] - 1).fillna(self.usual)
+        yield "threshold", threshold, "the amount of {what} that would be a surge"
+        yield "surged", surged.fillna(0), "whether the last {period} was a surge"
+        yield "surge_rate", rate, "the share of past {period}s that were surges"
+        yield "since_surge", since, "{period}s since the last surge"
+        closeness = _ratio(peak.fillna(self.usual), threshold)
+        yield "closeness", closeness, "the share of the surge level reached in the last {period}"
+        high, big = _rate_above(peak, threshold), _rate_above(jumps, gap)
+        yield "peak_rate", high, "the share of past {period}s that would be a surge now"
+        yield "jump_rate", big, "the share of past rises big enough for a surge now"
+        yield "jump_size", _ratio(jump, gap, 0), "the usual rise in one {period}" + NEEDED
+        yield "step_size", _ratio(step, gap, 0), "the usual single increase" + NEEDED
+        ago = f"use one {CYCLES[self.log.usage.period][1]} before the coming {{period}}"
+        yield "cycle_ago", _ratio(cycle_ago, threshold), ago + " as a multiple of the surge level"
 
     def _phase(self) -> pd.DataFrame:
         clock = self.log.clock
@@ -117,7 +119,7 @@ class History:
             }
             phase = parts.get(clock.period, starts.month)
         else:
-            phase = starts % CYCLES[clock.period]
+            phase = starts % CYCLES[clock.period][0]
         return (0 * self.cut_off).add(np.asarray(phase), axis=0)
 
 

@@ -12,13 +12,11 @@ from sem_graphs.surges.log import read_log
 from sem_graphs.surges.memory import MEMORY_FILE, Memory
 from sem_graphs.surges.outlook import Outlook
 from sem_graphs.surges.review import Reviewer
-from sem_graphs.surges.rolling import searched
 from sem_graphs.surges.rows import Rows, build_rows
 from sem_graphs.surges.run import SurgeRun
 from sem_graphs.surges.studies import study_of
 from sem_graphs.surges.usage import Search, Usage
 from sem_tools.errors import InputError, parse_arguments
-from sem_tools.programs import ProgramTransformer
 from sem_tools.progress import Progress
 from sem_tools.tables import ReadOptions
 from sem_tools.workspace import Workspace
@@ -119,9 +117,8 @@ def retrain_surges(
         answers = read_feedback(sheet, rows, memory.warned, read)
     rows = corrected(rows, [*memory.lessons.answers, *answers])
     study = study_of(rows, workspace)
-    setup = study.data.setup_for(memory.programs)
-    in_use = ProgramTransformer(memory.programs, setup, sandbox=workspace.sandbox)
-    review, lessons = Reviewer(rows, memory, searched(in_use), told).review(answers)
+    with study.working(told):
+        review, lessons = Reviewer(rows, memory, study, told).review(answers)
     memory = memory.model_copy(update={"lessons": lessons})
     return SurgeRun(
         workspace, rows, study, choices, read, _path(log, workspace), told, memory, review

@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import dataclass
-from numbers import Real
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -10,22 +10,27 @@ import numpy as np
 import pandas as pd
 
 from sem_graphs.surges.backtest import Backtest
+from sem_graphs.surges.forecast import Forecast
 from sem_graphs.surges.memory import MEMORY_FILE, Memory
 from sem_graphs.surges.page import render_page
+from sem_graphs.surges.reasons import Reason, meanings, reasons
 from sem_graphs.surges.review import Review
-from sem_graphs.surges.rolling import Forecast
 from sem_graphs.surges.rows import Rows
-from sem_graphs.surges.sentences import backtest_sentences, review_sentences, rule_sentence
+from sem_graphs.surges.sentences import (
+    backtest_sentences,
+    chance_sentence,
+    review_sentences,
+    rule_sentence,
+)
 from sem_tools import Study
 from sem_tools.errors import InputError
 from sem_tools.export import output_folder, write_files
 from sem_tools.tables import write_table
 from sem_tools.trials import Trial
-from sem_tools.wording import plain
 
 BACKTEST_FORMAT = 1
 FILES = ("warnings.csv", "warnings.html", "backtest.json", MEMORY_FILE)
-REASONS, MIN_PUSH = 3, 0.01
+SHOWN_WARNINGS = 10
 
 
 @dataclass(frozen=True, repr=False)
@@ -46,44 +51,27 @@ class Outlook:
     def period(self) -> str:
         return self.rows.log.clock.names()[self.rows.log.periods]
 
-    @property
+    @cached_property
     def meanings(self) -> dict[str, str]:
-        return {**self.rows.meanings, **self.trial.features}
+        return meanings(self.rows, self.trial.features)
 
-    def ranked(self) -> np.ndarray:
+    def ranked(self) -> pd.Index:
         """The rows of the coming period, likeliest first."""
-        upcoming = np.flatnonzero(self.rows.upcoming)
-        return upcoming[np.argsort(-self.forecast.probabilities[upcoming], kind="stable")]
+        return self.forecast.probabilities.sort_values(ascending=False, kind="stable").index
 
-    def reasons(self, rows: np.ndarray) -> list[list[tuple[str, str, float]]]:
-        """For each row, the features that raise its odds most, with their values and factors."""
-        inputs = self.forecast.inputs.loc[rows].astype(object)
-        for name, never in self.rows.never.items():
-            if name in inputs:
-                inputs.loc[never[rows], name] = "never in the log"
-        names, values = inputs.columns, inputs.to_numpy()
-        return [
-            [
-                (names[place], _shown(cells[place]), float(np.exp(pushes[place])))
-                for place in np.argsort(-pushes)[:REASONS]
-                if pushes[place] > MIN_PUSH
-            ]
-            for cells, pushes in zip(
-                values, self.forecast.contributions.loc[rows].to_numpy(), strict=True
-            )
-        ]
+    def reasons(self, rows: pd.Index) -> list[list[Reason]]:
+        return [reasons(self.rows, self.forecast, self.meanings, row) for row in rows]
 
     def top(self, count: int | None = None) -> pd.DataFrame:
         order, frame = self.ranked()[:count], self.rows.frame
-        why = [[f"{n} = {v} (odds x{f:.2f})" for n, v, f in some] for some in self.reasons(order)]
         columns = {
             "rank": np.arange(len(order)) + 1,
             **{key: frame[key].to_numpy()[order] for key in self.rows.log.keys},
             "period": self.period,
-            "probability": self.forecast.probabilities[order].round(4),
+            "probability": self.forecast.probabilities[order].to_numpy().round(4),
             "last_period": frame["demand_peak"].to_numpy()[order],
             "surge_above": frame["demand_threshold"].to_numpy()[order].round(6),
-            "why": list(map("; ".join, why)),
+            "why": ["; ".join(map(str, some)) for some in self.reasons(order)],
         }
         return pd.DataFrame(columns)
 
@@ -120,18 +108,17 @@ class Outlook:
         return write_files(path, dict(zip(FILES[1:], texts, strict=True)))
 
     def __repr__(self) -> str:
-        table = self.top(10).drop(columns="period")
-        reasons = table.pop("why").str.partition("; ")[0]
-        shown = table.to_string(
-            index=False, float_format=plain, formatters={"probability": "{:.0%}".format}
-        )
-        lines = shown.splitlines()
-        ranked = [
-            f"{line}  {why}" for line, why in zip(lines, ["main reason", *reasons], strict=True)
-        ]
-        features = f"Searched features in use: {', '.join(self.trial.features) or 'none'}."
-        heading = f"Likeliest surges in {self.period}:"
-        return "\n".join([heading, *ranked, "", *self.sentences(), features, *self.notes])
+        top, usage = self.top(SHOWN_WARNINGS), self.rows.log.usage
+        lines = [f"Likeliest surges in {self.period}:"]
+        for row, why in zip(
+            top.to_dict("records"), self.reasons(self.ranked()[: len(top)]), strict=True
+        ):
+            who = " in ".join(row[key] for key in self.rows.log.keys)
+            lines.append(f"{row['rank']:2}. {who} {chance_sentence(row, usage)}.")
+            lines += [f"    {reason}." for reason in why[:1]]
+        found = [f"  {self.meanings[name]}." for name in self.trial.features]
+        found = ["The searched features in use:", *found] if found else []
+        return "\n".join([*lines, "", *self.sentences(), *found, *self.notes])
 
     def _repr_html_(self) -> str:
         return render_page(self, page=False)
@@ -144,9 +131,3 @@ def free_folder(folder: str | Path | None) -> Path:
     if taken := [name for name in FILES if (path / name).exists()]:
         raise InputError(f"{path / taken[0]} already exists; name another folder to write to.")
     return path
-
-
-def _shown(value: object) -> str:
-    if pd.isna(value):
-        return "unknown"
-    return plain(float(f"{value:.3g}")) if isinstance(value, Real) else str(value)[:40]

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sem_graphs.surges.backtest import TITLES
+from sem_graphs.surges.sentences import TITLES
 from sem_tools.pages import render_html
 from sem_tools.wording import plain
 
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from sem_graphs.surges.outlook import Outlook
 
 SHOWN_WARNINGS, SHOWN_PERIODS = 10, 28
-WIDTH, HEIGHT = 200, 56
+WIDTH, HEIGHT = 240, 56
 
 
 def render_page(outlook: "Outlook", page: bool = True) -> str:
@@ -50,4 +50,11 @@ def _history(outlook: "Outlook", row: int, threshold: float) -> dict[str, Any]:
         }
         for period, peak in peaks.items()
     ]
-    return {"bars": bars, "bar_width": round(0.8 * step, 1), "line": round(threshold * scale, 1)}
+    shown = range(max(0, rows.log.periods - SHOWN_PERIODS), rows.log.periods)
+    dates = {"start": names[shown[0]], "end": names[shown[-1]]}
+    return {
+        "bars": bars,
+        "dates": dates,
+        "bar_width": round(0.8 * step, 1),
+        "line": round(threshold * scale, 1),
+    }

@@ -6,14 +6,14 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel
 
-from sem_graphs.surges.backtest import Scorer
+from sem_graphs.surges.backtest import HeldOut
 from sem_graphs.surges.feedback import rows_of
+from sem_graphs.surges.forecast import forecast
 from sem_graphs.surges.memory import Answer, Lessons, Memory
-from sem_graphs.surges.model import SurgeModel
-from sem_graphs.surges.rolling import Inputs, roll, split_at
 from sem_graphs.surges.rows import LABEL, Rows
+from sem_graphs.surges.search import ANY_FEATURES
+from sem_tools import ProgramError, Progress, Step, Study, Trial
 from sem_tools.evaluation import Gain
-from sem_tools.progress import Progress
 
 WEIGHTS = {"happened": 0.6, "acted": 0.4}
 MIN_SURGES_TO_RETIRE = 10
@@ -47,7 +47,7 @@ class Review(BaseModel):
 class Reviewer:
     rows: Rows
     memory: Memory
-    inputs: Inputs
+    study: Study
     progress: Progress
 
     def review(self, answers: list[Answer]) -> tuple[Review, Lessons]:
@@ -67,65 +67,54 @@ class Reviewer:
             seen=sorted(seen),
         )
 
-    def _place(self, seconds: float) -> int:
-        return int(self.rows.log.clock.edges.searchsorted(seconds))
+    @property
+    def _in_use(self) -> Trial:
+        programs = enumerate(self.memory.programs)
+        steps = [Step(name=f"in_use_{n}", operator=ANY_FEATURES, program=p) for n, p in programs]
+        return Trial(steps=steps, features=self.memory.features)
 
     def _rewards(self, said: pd.DataFrame) -> dict[str, float]:
         """How the warnings fared that each feature raised, weighted by how much it raised them."""
-        rows, origin = self.rows, self._place(self.memory.searched_until)
-        said = said[rows.period[said.index] >= origin]
+        rows, starts = self.rows, self.rows.log.clock.edges[self.rows.period]
+        said = said[starts[said.index] >= self.memory.searched_until]
         if (
             said.empty
-            or split_at(rows, origin := rows.period[said.index].min())[LABEL].nunique() < 2
+            or (known := rows.frame[starts < starts[said.index].min()])[LABEL].nunique() < 2
         ):
             return {}
         said["happened"] = said["happened"].fillna(rows.frame[LABEL])
         weights = said.notna() * pd.Series(WEIGHTS)
         outcome = (said * weights).sum(axis=1) / weights.sum(axis=1)
-        pushes = roll(rows, self.inputs, [origin], self.progress).contributions
-        pushes = pushes.loc[said.index].filter(list(self.memory.features)).clip(lower=0)
+        pushes = forecast(self.study, self._in_use, known, rows.frame.loc[said.index]).contributions
+        pushes = pushes.filter(list(self.memory.features)).clip(lower=0)
         return {n: np.average(outcome, weights=push) for n, push in pushes.items() if push.any()}
 
     def _check_for_decay(self, review: Review) -> set[float]:
         """Fill in the review, and return the periods that it took."""
-        rows, start = self.rows, self._place(self.memory.unchecked_from)
-        live = rows.labelled & (rows.period >= start)
-        held_out = (
-            int(np.quantile(rows.period[rows.period <= start], 0.75))
-            if start > rows.period[0]
-            else 0
-        )
-        if (
-            rows.labels[live].sum() < MIN_SURGES_TO_RETIRE
-            or split_at(rows, held_out)[LABEL].nunique() < 2
-        ):
-            return set()
-        scorer = Scorer(rows, live)
-        if not scorer.has_enough:
+        starts = self.rows.log.clock.edges[self.rows.period[self.rows.labelled]]
+        is_live = starts >= self.memory.unchecked_from
+        live = HeldOut(self.study, is_live)
+        if live.y.sum() < MIN_SURGES_TO_RETIRE or not live.has_enough:
             return set()
         self.progress.say("Checking the features for decay")
-        earlier = Scorer(rows, rows.labelled & (rows.period >= held_out) & ~live)
-        (before, _), (now, review.live_gain) = self._gains(earlier), self._gains(scorer)
+        earlier = HeldOut(self.study, ~is_live & (starts >= np.quantile(starts[~is_live], 0.75)))
+        try:
+            (before, _), (now, review.live_gain) = self._gains(earlier), self._gains(live)
+        except ProgramError as error:  # Its own text could quote a sealed row.
+            raise ProgramError(f"The features in use failed: {error.without_data}.") from None
         review.worth = {name: FeatureGain(before=before[name], now=now[name]) for name in now}
         review.retired = [name for name, gain in review.worth.items() if gain.has_decayed]
-        return set(rows.log.clock.edges[rows.period[live]])
+        return set(starts[is_live])
 
-    def _gains(self, scorer: Scorer) -> tuple[dict[str, float], Gain | None]:
+    def _gains(self, held: HeldOut) -> tuple[dict[str, float], Gain | None]:
         """Each feature is added alone, or two that say the same would both seem idle."""
-        if not scorer.has_enough:
-            return dict.fromkeys(self.memory.features, 0.0), None
-        train = split_at(self.rows, scorer.period[0])
-        learn, ahead = self.inputs(train, self.rows.frame[scorer.judged])
-        features = list(self.memory.features)
+        features, columns = list(self.memory.features), list(self.study.data.X)
+        if not held.has_enough:
+            return dict.fromkeys(features, 0.0), None
+        plain = held.auc(held.chances(columns))
 
-        def forecast(added: list[str]) -> np.ndarray:
+        def gain(added: list[str]) -> Gain:
             self.progress.check()
-            columns = [name for name in learn if name in added or name not in features]
-            scores = np.zeros(len(self.rows.frame))
-            model = SurgeModel().fit(learn[columns], train[LABEL].to_numpy(int))
-            scores[scorer.judged] = model.scores(ahead[columns])
-            return scores
+            return held.auc(held.chances([*columns, *added], self._in_use.steps)).gain_over(plain)
 
-        plain = forecast([])
-        gains = {name: scorer.lead(forecast([name]), plain).value for name in features}
-        return gains, scorer.lead(forecast(features), plain)
+        return {name: gain([name]).value for name in features}, gain(features)

@@ -4,30 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sem_graphs.surges import rolling
-from sem_graphs.surges.backtest import (
-    COUNTS,
-    PERSISTENCE,
-    PLAIN,
-    SEARCHED,
-    Backtest,
-    Scorer,
-    backtest,
-)
+from sem_graphs.surges.backtest import SEARCHED, Backtest, HeldOut, backtest
+from sem_graphs.surges.forecast import forecast
 from sem_graphs.surges.memory import Lessons, Memory
 from sem_graphs.surges.outlook import Outlook
 from sem_graphs.surges.review import Review
 from sem_graphs.surges.rows import Rows
-from sem_graphs.surges.search import choose_trial, pack_of
-from sem_graphs.surges.studies import count_look, unseen_rows
+from sem_graphs.surges.search import ANY_FEATURES, choose_trial, dropping, pack_of
 from sem_graphs.surges.usage import Search
-from sem_tools import Study
-from sem_tools.errors import InputError
-from sem_tools.evaluation import SEARCH_ALPHA
-from sem_tools.progress import Progress
-from sem_tools.tables import ReadOptions
-from sem_tools.trials import BASELINE, Trial, alpha_of_look
-from sem_tools.workspace import Workspace
+from sem_tools import InputError, Progress, ReadOptions, Step, Study, Trial, Workspace
+from sem_tools.trials import BASELINE
 
 
 @dataclass(frozen=True)
@@ -48,59 +34,45 @@ class SurgeRun:
             raise InputError("No series has a recent reading to warn from; check `until`.")
         with study.working(progress):
             trial, notes = choose_trial(self.workspace, study, self.search, self.earlier, progress)
-            progress.say("Backtesting with a rolling origin")
-            inputs: dict[str, rolling.Inputs] = {
-                PLAIN: rolling.plain,
-                COUNTS: rolling.todays_counts,
-            }
-            if trial.programs:
-                inputs = {SEARCHED: rolling.searched(study.transformer(trial)), **inputs}
-            origins = rolling.origins_for(rows, self._sealed_from)
-            made = {
-                name: rolling.roll(rows, way, origins, progress) for name, way in inputs.items()
-            }
-            test = self._backtest(trial, {name: f.probabilities for name, f in made.items()})
-        if (
-            trial.programs
-            and not trial.origin
-            and self.workspace.tables.seals(rows.log.table).opened().any()
-        ):
-            notes.append(
-                "An author has looked at rows of the raw log, from the backtest's periods too. "
-                "If that shaped a feature, its gain is overstated."
+            is_authored = trial.programs and not trial.origin
+            if is_authored and self.workspace.tables.seals(rows.log.table).opened().any():
+                notes.append(
+                    "An author has looked at rows of the raw log, from the backtest's periods too. "
+                    "If that shaped a feature, its gain is overstated."
+                )
+            trial, test = self._judged(trial)
+            progress.say("Ranking the coming period")
+            made = forecast(study, trial, rows.frame, rows.frame[rows.upcoming])
+        notes = [*rows.log.notes, *notes]
+        return Outlook(rows, study, trial, made, test, self.review, self._memory(trial), notes)
+
+    def _judged(self, trial: Trial) -> tuple[Trial, Backtest | None]:
+        """The trial to warn with, as its verdict leaves it, and the backtest."""
+        rows, study = self.rows, self.study
+        if earlier := self.earlier:  # Periods that helped to choose a feature can judge none.
+            starts = rows.log.clock.edges[rows.period[rows.labelled]]
+            study.seals.open(
+                (starts < earlier.searched_until) | np.isin(starts, earlier.lessons.seen)
             )
-        if test and test.gain and test.gain.value < 0:
-            trial = study.trial(BASELINE)
-        forecast, notes = made[SEARCHED if trial.programs else PLAIN], [*rows.log.notes, *notes]
-        return Outlook(rows, study, trial, forecast, test, self.review, self._memory(trial), notes)
-
-    @property
-    def _sealed_from(self) -> int:
-        return int(self.rows.period[self.rows.labelled][self.study.sealed].min())
-
-    def _backtest(self, trial: Trial, forecasts: dict[str, np.ndarray]) -> Backtest | None:
-        rows = self.rows
-        forecasts[PERSISTENCE] = rows.frame["demand_surged"].to_numpy()
-        if trial.programs:
-            unseen, starts = unseen_rows(rows, self.study), rows.log.clock.edges[rows.period]
-            if earlier := self.earlier:
-                unseen &= (starts >= earlier.searched_until) & ~np.isin(
-                    starts, earlier.lessons.seen
-                )
-            if (scorer := Scorer(rows, unseen)).has_enough:
-                return backtest(
-                    rows, scorer, forecasts, alpha_of_look(count_look(self.study, trial))
-                )
-            del forecasts[SEARCHED]
-        scorer = Scorer(rows, rows.labelled & (rows.period >= self._sealed_from))
-        if not scorer.has_enough:
-            return None
-        test = backtest(rows, scorer, forecasts, SEARCH_ALPHA)
-        return test.model_copy(update={"verdict": "not_judged"}) if trial.programs else test
+        held = HeldOut(study, study.sealed & ~study.seals.opened(), study.training_rows)
+        if trial.programs and held.has_enough:
+            verdict = study.judge(trial, self.progress).evidence
+            if idle := verdict.left_out:
+                steps = [
+                    *trial.steps,
+                    Step(name="idle", operator=ANY_FEATURES, program=dropping(idle)),
+                ]
+                earning = {name: why for name, why in trial.features.items() if name not in idle}
+                trial = trial.model_copy(update={"steps": steps, "features": earning})
+            test = backtest(rows, held, trial, verdict)
+            return trial if test.used == SEARCHED else study.trial(BASELINE), test
+        held = HeldOut(study, study.sealed)
+        return trial, backtest(rows, held, trial, None) if held.has_enough else None
 
     def _memory(self, trial: Trial) -> Memory:
         log, earlier = self.rows.log, self.earlier
-        warned, searched_until = log.clock.edges[[log.periods, self._sealed_from]]
+        sealed_from = self.rows.period[self.rows.labelled][self.study.sealed].min()
+        warned, searched_until = log.clock.edges[[log.periods, sealed_from]]
         unchecked_from = warned
         if earlier:
             searched_until = max(searched_until, earlier.searched_until)

@@ -1,11 +1,21 @@
 """A run in plain words."""
 
-from sem_graphs.surges.backtest import MIN_SURGES, TITLES, Backtest
+from collections.abc import Mapping
+from typing import Any
+
+from sem_graphs.surges.backtest import COUNTS, MIN_SURGES, PERSISTENCE, PLAIN, SEARCHED, Backtest
 from sem_graphs.surges.review import MIN_SURGES_TO_RETIRE, Review
 from sem_graphs.surges.usage import Usage
 from sem_tools.evaluation import Gain
 from sem_tools.tables import listed
+from sem_tools.wording import plain
 
+TITLES = {
+    SEARCHED: "searched features",
+    PLAIN: "plain features",
+    COUNTS: "the latest amounts alone",
+    PERSISTENCE: "repeating the last surges",
+}
 VERDICTS = {
     "better": "Better: the searched features beat the plain ones",
     "no_clear_gain": "No clear gain: the searched features are unproven against the plain ones",
@@ -23,6 +33,14 @@ def rule_sentence(usage: Usage) -> str:
     return (
         f"A surge is a peak of {what} over {usage.ratio:g} times the larger of the mean peak of "
         f"{recent} and the level at the cut-off."
+    )
+
+
+def chance_sentence(warning: Mapping[Any, Any], usage: Usage) -> str:
+    level, last = (plain(float(f"{warning[n]:.4g}")) for n in ("surge_above", "last_period"))
+    return (
+        f"is {warning['probability']:.0%} likely to pass {level} {usage.quantity or 'records'}, "
+        f"after {'no reading' if last == 'nan' else last} in the last {usage.period}"
     )
 
 
@@ -47,10 +65,10 @@ def backtest_sentences(test: Backtest | None, period: str) -> list[str]:
         f"Backtest on {test.periods} {period}{'s' if test.periods > 1 else ''} that the search "
         f"never saw ({test.first} to {test.last}; {test.surges:,} surges in {test.rows:,} rows): "
         f"AUC {own.auc.value:.3f} "
-        f"(95% interval {own.auc.low:.3f} to {own.auc.high:.3f}), {' and '.join(baselines)}.",
+        f"(95% interval {own.auc.low:.3f} to {own.auc.high:.3f}), {' and '.join(baselines)}. "
+        "AUC is how often a surge was ranked above a row without one, and 0.5 is chance.",
         f"Each {period}, {precision} came true, against {test.surges / test.rows:.1%} of all rows.",
-        f"Probabilities were off by {100 * test.calibration_error:.1f} points on average; Brier "
-        f"score {test.brier:.4f}, against {test.constant_brier:.4f} for a constant.",
+        f"Probabilities were off by {100 * test.calibration_error:.1f} points on average.",
     ]
 
 

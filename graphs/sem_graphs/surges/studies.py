@@ -1,23 +1,25 @@
-"""The study of a log's rows, and the rules for which of them may judge it."""
-
-import json
+"""The study of a log: its rows are the table, and its records the history behind them."""
 
 import numpy as np
+import pandas as pd
 
+from sem_graphs.surges.log import Log
 from sem_graphs.surges.rows import CUT_OFF, ENTITY, LABEL, Rows
 from sem_graphs.surges.sentences import rule_sentence
-from sem_tools import Study
-from sem_tools.digests import digest
+from sem_tools import Problem, SideTable, Study, Workspace
 from sem_tools.errors import InputError
 from sem_tools.evaluation import MIN_MOMENTS
-from sem_tools.problem import Problem
 from sem_tools.tables import SEALED_ONE_IN, Splitter
-from sem_tools.trials import Trial
-from sem_tools.workspace import Workspace
 
 MOST_FOLDS = 4
-# With few surges, trees score two sets of columns too noisily to tell them apart.
-DOWNSTREAM_MODEL = {"estimator": "linear", "estimator_params": {"C": 0.02, "max_iter": 500}}
+# Surges are rare, and larger trees would learn single ones.
+SMALL_TREES = {
+    "num_leaves": 3,
+    "extra_trees": True,
+    "colsample_bytree": 0.3,
+    "reg_lambda": 10,
+    "min_child_samples": 40,
+}
 
 
 def study_of(rows: Rows, workspace: Workspace) -> Study:
@@ -34,9 +36,26 @@ def study_of(rows: Rows, workspace: Workspace) -> Study:
         description=f"One row for each {usage.entity}{where} and {usage.period}, as known when that "
         f"{usage.period} began. Predict whether it brings a surge. {rule_sentence(usage)}",
         column_notes=rows.meanings,
-        **DOWNSTREAM_MODEL,
+        side_tables={"log": _history(rows.log, workspace)},
+        estimator_params=SMALL_TREES,
     )
     return workspace.define(problem)
+
+
+def _history(log: Log, workspace: Workspace) -> SideTable:
+    """Only the columns that the user named: another, such as a job's cost, may be known later."""
+    usage, on = log.usage, {key: getattr(log.usage, key) for key in log.keys}
+    columns = {usage.time: log.clock.times(log.start), **log.others}
+    columns |= {usage.quantity: log.demand} if usage.quantity else {}
+    later: dict[str, pd.Index | np.ndarray] = {}
+    if usage.kind == "held":
+        end = np.where(log.end < log.periods, log.end, np.nan)
+        later = {"released": log.clock.times(end), f"{usage.period}s_held": end - log.start}
+    frame = log.keys.iloc[log.series].rename(columns=on).assign(**columns | later)
+    table = workspace.load(frame[log.start < log.periods].reset_index(drop=True))
+    return SideTable(
+        table=table.id, on=on, time=usage.time, known_at=dict.fromkeys(later, "released")
+    )
 
 
 def _folds(rows: Rows) -> int:
@@ -59,19 +78,3 @@ def _folds(rows: Rows) -> int:
         f"{y.sum():.0f} of {len(y):,} rows are surges. To learn from, there must be rows with and "
         "without one all through the log; change `ratio` or `period`, or use a longer log."
     )
-
-
-def unseen_rows(rows: Rows, study: Study) -> np.ndarray:
-    """The mask of `rows` that are sealed, and that no author was ever shown."""
-    mask = rows.labelled.copy()
-    mask[rows.labelled] = study.sealed & ~study.seals.opened()
-    return mask
-
-
-def count_look(study: Study, trial: Trial) -> int:
-    """Which look at the sealed rows this trial's backtest is. Verdicts share the count."""
-    root = study.data.table.record.root
-    key = digest("backtest", sorted((step.name, step.program.digest) for step in trial.steps))
-    with (storage := study.storage).transaction():
-        storage.add_look(root, key, json.dumps({"look": storage.count_looks(root) + 1}))
-    return json.loads(storage.look(root, key) or "")["look"]

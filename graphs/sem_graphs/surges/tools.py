@@ -84,12 +84,13 @@ def warn_of_surges(
 
 
 def _reply(outlook: "Outlook", folder: str) -> Warned:
+    from sem_graphs.surges.sentences import chance_sentence
     from sem_tools.tables import quoted, within
 
     lines = [
-        f"{' in '.join(quoted(row[key]) for key in outlook.rows.log.keys)}: {row['probability']:.0%} "
-        f"to exceed {row['surge_above']:.4g} (last period: {row['last_period']:.4g})"
-        + (f"; {row['why']}" if row["why"] and row["rank"] <= 5 else "")
+        f"{' in '.join(quoted(row[key]) for key in outlook.rows.log.keys)} "
+        + chance_sentence(row, outlook.rows.log.usage)
+        + (f". {row['why'].partition('; ')[0]}" if row["why"] and row["rank"] <= 5 else "")
         for row in outlook.top(SHOWN_WARNINGS).to_dict("records")
     ]
     return Warned(
