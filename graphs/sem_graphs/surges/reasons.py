@@ -17,7 +17,8 @@ REASONS, MIN_PUSH = 3, 0.01
 HISTORY_WORDS = {
     r" for this entity( and region)?\b": "",
     r"\brow(s?) of log\b": r"record\1",
-    r" in log\b": "",
+    r" in log\b|\blog\.(?=\S)": "",
+    r"\bof log\b": "of its records",
     r"\bat the (last \d+|latest) time": r"over the \1 record",
     r"^The mean\b": "The average",
     r"^The max of\b": "The highest",
@@ -49,8 +50,8 @@ def meanings(rows: Rows, searched: Mapping[str, str]) -> dict[str, str]:
     for name, reason in searched.items():
         for pattern, words in HISTORY_WORDS.items():
             reason = re.sub(pattern, words, reason)
-        reason = reason.replace("last 1 units", "last unit").replace("unit of time", period)
-        reason = reason.replace("units of time", f"{period}s").rstrip(".")
+        reason = re.sub(r"\b(1 units of time|window)\b", period, reason.rstrip("."))
+        reason = re.sub(r"\b(units of time|windows)\b", f"{period}s", reason)
         found[name] = re.sub(r"\b\w+_\w+", lambda word: _within(found, word[0]), reason)
     return {name: words[:1].upper() + words[1:] for name, words in found.items()}
 

@@ -1,6 +1,7 @@
 """Chooses the features: the last run's, then the pack's and the log's, or an author's if better."""
 
 from collections.abc import Iterable
+from itertools import zip_longest
 
 from sem_graphs.eureka import run_eureka
 from sem_graphs.eureka.lineage import next_step
@@ -66,9 +67,12 @@ def choose_trial(
 
 def _carry(study: Study, earlier: Memory, progress: Progress) -> tuple[Trial, list[str]]:
     """The earlier run's programs in this study, without what has been retired."""
-    trial, notes = study.trial(BASELINE), []
-    for program in earlier.programs:
-        told = _extended(study, trial, program, set(earlier.lessons.retired), CARRIED, progress)
+    trial, notes, retired = study.trial(BASELINE), [], set(earlier.lessons.retired)
+    for program, following in zip_longest(earlier.programs, earlier.programs[1:]):
+        unwanted = retired
+        if following and (made := following.literal("FEATURES")) and set(made) <= retired:
+            unwanted = retired | set(following.literal("DROP") or ())  # What only that one read.
+        told = _extended(study, trial, program, unwanted, CARRIED, progress)
         if told.error:
             notes.append(f"An earlier program no longer runs, and is left out: {told.error}")
         trial = trial if told.error else told
