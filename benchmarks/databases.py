@@ -1,18 +1,24 @@
 """Features from a database, beside getML's, under one LightGBM.
 
     python benchmarks/databases.py DATABASES [TASK ...] [--getml PYTHON]
+    python benchmarks/databases.py --interfaces EVENTS [EVENTS ...]
 
 DATABASES has a folder of Parquet tables for each database. Its database.json gives the tasks, and the
 schema for getML; `improve` gets the tables alone, and the task's rows from before the test period.
+
+`--interfaces` times a question about a made-up DuckDB file through each interface, from a cold start.
 """
 
 import argparse
 import json
+import os
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
 
+import duckdb
 import numpy as np
 import pandas as pd
 from lightgbm import LGBMClassifier, LGBMRegressor
@@ -90,13 +96,53 @@ def getml(python, folder, name, train, test, task):
     return frames, seconds, seconds / made[0].shape[1], f"{made[0].shape[1]} features"
 
 
+# Each interface gets a process that has imported nothing yet.
+THROUGH = """
+import sys, time
+from interfaces import INTERFACES
+started = time.perf_counter()
+with INTERFACES[sys.argv[1]]() as run:
+    question = {"entity": "users", "period": "28d", "label": "SELECT count(*) = 0 FROM orders"}
+    asked = {"table": question, "database": "shop.duckdb", "target": "lapses", "horizon": "28d"}
+    study = {"study": run("define_problem", asked)["study"]}
+    defined = time.perf_counter() - started
+    run("sem_agg_features", {**study, "author": "builtin"})
+    verdict = run("get_verdict", study)["verdict"]
+    run("export", study)
+print(f"{time.perf_counter() - started:.1f} s, {defined:.1f} of them to define it; {verdict}")
+"""
+
+
+def through_interfaces(events):
+    """A year of orders, 200 for each user on average, who all stop at some time."""
+    random, count = np.random.default_rng(0), events // 200
+    users = pd.DataFrame({"id": range(count), "plan": random.choice(["free", "paid"], count)})
+    who, lives = random.integers(0, count, events), random.uniform(60, 700, count).clip(max=365)
+    days = pd.to_timedelta(random.random(events) * lives[who], "D").round("s")
+    orders = pd.DataFrame({"user_id": who, "placed": pd.Timestamp("2024-01-01") + days})
+    orders["total"] = random.gamma(2, 20, events).round(2)
+    for interface in ("python", "command", "mcp", "langchain"):
+        with tempfile.TemporaryDirectory() as home:
+            with duckdb.connect(Path(home, "shop.duckdb")) as db:
+                db.from_df(users).create("users")
+                db.from_df(orders).create("orders")
+            paths = os.pathsep.join([str(Path(__file__).resolve().parent), *sys.path])
+            environment = {**os.environ, "SEM_TOOLS_HOME": home, "PYTHONPATH": paths}
+            line = [sys.executable, "-c", THROUGH, interface]
+            said = subprocess.check_output(line, cwd=home, env=environment, text=True)
+        print(f"{events:,} events, {interface}: {said.strip()}", flush=True)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("databases", type=Path)
+    parser.add_argument("databases", nargs="?", type=Path)
     parser.add_argument("tasks", nargs="*")
     parser.add_argument("--getml", metavar="PYTHON", help="has getml 1.5.1 and pandas 2.2")
+    parser.add_argument("--interfaces", nargs="+", type=int, default=[], metavar="EVENTS")
     options, removed = parser.parse_args(), []
-    for file in sorted(options.databases.glob("*/database.json")):
+    for events in options.interfaces:
+        through_interfaces(events)
+    for file in sorted(options.databases.glob("*/database.json")) if options.databases else ():
         about, folder = json.loads(file.read_text()), file.parent
         for name, task in about["tasks"].items():
             if options.tasks and name not in options.tasks:

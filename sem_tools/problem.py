@@ -84,6 +84,7 @@ class Correction(BaseModel):
     known_at: dict[str, str] | None = None
     exclude: list[str] | None = None
     use: bool = True
+    zone: str | None = None
 
 
 class Question(BaseModel):

@@ -40,8 +40,11 @@ def link_database(
 
         assert database is not None
         time, days = time or "cutoff", in_days(horizon, "horizon")
+        database.align_times(None, days)
         rows = keep(take_in(labelled_rows(rows, database, target, time, days)))
         dated = _dated(rows.frame, time)
+    elif database and time and dated[time].dtype.kind == "M":
+        database.align_times(dated[time], days)
     fields = {"table": rows.id, "target": target, "time": time, "horizon": days}
     if database is None:
         return fields

@@ -12,7 +12,7 @@ from sem_tools.tables.columns import words_of
 from sem_tools.tables.frames import thinned
 
 SAMPLED_CELLS = 20_000
-ID_WORDS = r"\b(id|uuid|key|code|no|nr|num|number|fk|pk)\b|id$"
+ID_WORDS = r"\b(id|uuid|key|code|no|nr|nbr|num|number|fk|pk)\b|id$"
 MIN_MATCHED, MIN_MATCHED_UNNAMED = 0.5, 0.9
 
 

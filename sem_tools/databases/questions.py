@@ -10,7 +10,7 @@ from sem_tools.databases.sources import quoted_name
 from sem_tools.databases.times import timing_of_events
 from sem_tools.errors import InputError
 from sem_tools.problem import Correction, Question, in_days
-from sem_tools.tables.columns import find_column, listed
+from sem_tools.tables.columns import find_column, listed, words_of
 from sem_tools.tables.query import locked_down
 
 MAX_CUTOFFS = 60
@@ -25,11 +25,15 @@ def labelled_rows(
     frames = {name: table.frame for name, table in database.tables.items()}
     keys, links = database.linked()
     names = {key: name for name, key in keys.items()} | {c: to for (_, c), to in links.items()}
-    entity = (names | {to: to for to in links.values()}).get(question.entity)
+    names |= {to: to for to in links.values()}
+    known = [*names, *(column for frame in frames.values() for column in frame)]
+    alike = (name for name in known if words_of(name) == words_of(question.entity))
+    asked = question.entity if question.entity in known else next(alike, question.entity)
+    entity = names.get(asked)
     columns = {table: column for (table, column), to in links.items() if to == entity}
     if entity is None or not columns:
-        holders = [name for name, frame in frames.items() if question.entity in frame]
-        columns = dict.fromkeys(holders, question.entity)
+        holders = [name for name, frame in frames.items() if asked in frame]
+        columns = dict.fromkeys(holders, asked)
     clocks = {
         name: clock
         for name, frame in frames.items()

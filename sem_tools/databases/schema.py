@@ -1,5 +1,6 @@
 """A database as side tables: read, linked and timed, with the user's corrections."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -9,6 +10,7 @@ import pandas as pd
 
 from sem_tools.blocks.timelines import inherited
 from sem_tools.databases import sources
+from sem_tools.databases.dates import checked_zone, in_other_kind, is_zoned, numbers_as_dates
 from sem_tools.databases.links import find_key, find_links
 from sem_tools.databases.times import find_timings
 from sem_tools.errors import InputError, parse_arguments
@@ -51,11 +53,39 @@ class Database:
         if ROWS in given:
             raise InputError(f"The labelled rows go by the name {ROWS!r}; give that table another.")
         wanted = {n: each for n, each in given.items() if corrections.get(n, Correction()).use}
-        filled = {n: each for n, each in wanted.items() if getattr(each, "shape", [1])[0]}
-        tables = {str(name): _with_dates(take_in(each), str(name)) for name, each in filled.items()}
-        if not tables:
+        read = {str(name): _table(str(name), each, take_in) for name, each in wanted.items()}
+        if not (tables := {name: table for name, table in read.items() if table}):
             raise InputError("The database has no table with rows.")
-        return cls(tables, declared, corrections)
+        empty = [name for name in read if name not in tables]
+        return cls(
+            tables, declared, corrections, [f"Left out as empty: {listed(empty)}."] if empty else []
+        )
+
+    def align_times(self, clock: pd.Series | None, horizon: float | None) -> None:
+        """Make every time comparable with the rows' dates in `clock`, or else with each other."""
+        for name, table in self.tables.items():
+            if dates := numbers_as_dates(table.frame):
+                self.tables[name] = _changed(table, table.frame.assign(**dates))
+                self.notes.append(f"In {name!r}, the numbers in {listed(dates)} are read as dates.")
+        kinds = {
+            (name, column): is_zoned(cells)
+            for name, table in self.tables.items()
+            for column, cells in table.frame.items()
+            if cells.dtype.kind == "M"
+        }
+        wanted = all(kinds.values()) if clock is None else is_zoned(clock)
+        if not (odd := [place for place, kind in kinds.items() if kind != wanted]):
+            return
+        names = listed([".".join(place) for place in odd])
+        zone = checked_zone(self.corrections.get(ROWS, Correction()).zone, horizon, names)
+        for name, column in odd:
+            frame = self.tables[name].frame
+            changed = frame.assign(**{column: in_other_kind(frame[column], zone, clock)})
+            self.tables[name] = _changed(self.tables[name], changed)
+        self.notes.append(
+            f"Times with no zone are taken to be in {zone}, and {names} "
+            f"{'get that zone' if wanted else 'are converted to such times'}."
+        )
 
     def linked(
         self, rows: pd.DataFrame | None = None
@@ -198,6 +228,16 @@ def _contents(
     else:
         raise InputError(f"There is no database at {path}.")
     return declared, declared.frames
+
+
+def _table(name: str, source: Any, take_in: Callable[[Any], Table]) -> Table | None:
+    """None if it has no rows."""
+    try:
+        return _with_dates(take_in(source), name) if getattr(source, "shape", [1])[0] else None
+    except InputError as error:
+        if re.search(r"has no rows( under its header)?\.$| is empty\.$", str(error)):
+            return None
+        raise InputError(f"In the table {name!r}: {error}") from error
 
 
 def _with_dates(table: Table, name: str) -> Table:

@@ -17,6 +17,8 @@ from sem_tools.tables.limits import check_database
 from sem_tools.urls import without_password
 
 SQLITE_START = b"SQLite format 3\0"
+PLAIN_NUMBER = r"-?(0|[1-9]\d{0,14})(\.\d+)?"
+LONGEST_BINARY_ID = 32
 POSTGRES_TYPES = {
     16: pa.bool_(),
     **dict.fromkeys([20, 21, 23], pa.int64()),
@@ -74,9 +76,8 @@ def _read_sqlite(path: Path) -> Contents:
                 cells = pd.DataFrame(
                     rows.fetchall(), columns=[c[0] for c in rows.description], dtype=object
                 )
-                found.frames[name] = as_frame(
-                    pa.table({c: pa.array(v) for c, v in as_frame(cells).items()})
-                )
+                typed = as_frame({column: _untyped(values) for column, values in cells.items()})
+                found.frames[name] = as_frame(pa.table({c: pa.array(v) for c, v in typed.items()}))
             for name in found.frames:
                 keys = db.execute(
                     "SELECT name FROM pragma_table_info(?) WHERE pk", [name]
@@ -91,6 +92,23 @@ def _read_sqlite(path: Path) -> Contents:
     return found
 
 
+def _untyped(cells: pd.Series) -> pd.Series:
+    """SQLite takes any value in any column, and a file that it imports becomes text throughout."""
+    if pd.api.types.infer_dtype(cells) in ("integer", "floating", "mixed-integer-float", "empty"):
+        return cells
+    values = [_spelled(cell) if isinstance(cell, bytes) else cell for cell in cells]
+    cells = pd.Series([None if cell == "" else cell for cell in values], dtype=object)
+    parts = (cells.dropna().head(100), cells.dropna())
+    if all(part.astype("str").str.fullmatch(PLAIN_NUMBER).all() for part in parts):
+        return pd.to_numeric(cells)
+    return cells
+
+
+def _spelled(blob: bytes | None) -> str | None:
+    """A short one may be an id. A long one, such as a picture, makes no feature."""
+    return blob.hex() if blob and len(blob) <= LONGEST_BINARY_ID else None
+
+
 def _read_duckdb(path: Path) -> Contents:
     import duckdb
 
@@ -100,7 +118,12 @@ def _read_duckdb(path: Path) -> Contents:
             db.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
             listed = db.execute("SELECT table_name FROM duckdb_tables() WHERE schema_name = 'main'")
             for name in _sized(db, [name for (name,) in listed.fetchall()]):
-                found.frames[name] = as_frame(db.sql(f"FROM {quoted_name(name)}").to_arrow_table())
+                table = db.sql(f"FROM {quoted_name(name)}").to_arrow_table()
+                for place, column in enumerate(table.schema):
+                    if pa.types.is_binary(column.type):
+                        text = pa.array(map(_spelled, table[place].to_pylist()), pa.string())
+                        table = table.set_column(place, column.name, text)
+                found.frames[name] = as_frame(table)
             constraints = db.execute(
                 "SELECT table_name, constraint_column_names[1], referenced_table, referenced_column_names[1] "
                 "FROM duckdb_constraints() WHERE schema_name = 'main' AND len(constraint_column_names) = 1 "

@@ -139,7 +139,7 @@ def test_the_user_corrects_the_schema_and_is_told_of_mistakes(workspace):
     told = {"orders": {"known_at": {"stars": "shipped"}}, "prices": {"use": False}}
     lines, _ = schema_of(workspace, TABLES, corrections=told)
     assert lines[3].endswith("placed; stars known from shipped") and len(lines) == 5
-    epochs = TABLES["prices"].assign(timestamp=1.7e9 + np.arange(172)).drop(columns="week")
+    epochs = TABLES["prices"].assign(timestamp=1.7e8 + np.arange(172)).drop(columns="week")
     for options, message in [
         ({"corrections": {"order": {}}}, "no table 'order'"),
         ({"corrections": {"orders": {"key": "customer_id"}}}, "repeats"),
@@ -192,3 +192,81 @@ def test_a_question_gives_each_customer_seen_so_far_the_label_of_the_horizon(wor
             workspace.link(
                 question.model_copy(update={"label": label}), TABLES, target="y", horizon="14d"
             )
+
+
+def tables_of(workspace, fields):
+    return {name: workspace.table(side.table).frame for name, side in fields["side_tables"].items()}
+
+
+def test_empty_files_are_left_out_and_a_bad_one_is_named(workspace, tmp_path):
+    for name, frame in TABLES.items():
+        frame.to_csv(tmp_path / f"{name}.csv", index=False)
+    (tmp_path / "calls.csv").write_text("customer_id,at\n")
+    (tmp_path / "notes.csv").touch()
+    TABLES["orders"][:0].to_parquet(tmp_path / "returns.parquet")
+    lines, fields = schema_of(workspace, tmp_path)
+    assert lines == SCHEMA
+    assert fields["notes"][0] == "Left out as empty: 'calls', 'notes' and 'returns'."
+    (tmp_path / "calls.csv").write_text("customer_id,at\n1,01/02/2024\n2,03/04/2024\n")
+    with pytest.raises(InputError, match=r"In the table 'calls': .* the day or the month first"):
+        schema_of(workspace, tmp_path)
+
+
+@pytest.mark.parametrize("kind", ["sqlite", "duckdb"])
+def test_binary_ids_link_and_pictures_are_ignored(workspace, tmp_path, kind):
+    with closing((sqlite3 if kind == "sqlite" else duckdb).connect(tmp_path / "app.db")) as db:
+        db.execute("CREATE TABLE customers (id BLOB, photo BLOB)")
+        db.executemany(
+            "INSERT INTO customers VALUES (?, ?)",
+            [(bytes([200, n]), b"\xff" * 99) for n in range(9)],
+        )
+        db.commit()
+    rows = pd.DataFrame({"customer_id": ["c801", "c802"], "cutoff": START, "lapses": [0, 1]})
+    lines, fields = schema_of(workspace, tmp_path / "app.db", rows)
+    assert lines[0] == "data: customer_id -> customers"
+    assert tables_of(workspace, fields)["customers"]["photo"].isna().all()
+
+
+def test_a_file_that_sqlite_imported_as_text_gets_its_types_back(workspace, tmp_path):
+    orders = TABLES["orders"].assign(zip="01234")
+    with closing(sqlite3.connect(tmp_path / "shop.db")) as db:
+        for name, frame in {**TABLES, "orders": orders}.items():
+            frame.astype("str").mask(frame.isna(), "").to_sql(name, db, index=False)
+    lines, fields = schema_of(workspace, tmp_path / "shop.db")
+    assert lines[:3] == SCHEMA[:3]
+    read = tables_of(workspace, fields)["orders"]
+    pd.testing.assert_frame_equal(read, orders, check_dtype=False, check_exact=False)
+
+
+@pytest.mark.parametrize(
+    "spell",
+    [
+        lambda at: at.dt.as_unit("s").astype("int64"),
+        lambda at: at.dt.as_unit("ms").astype("int64"),
+        lambda at: at.dt.strftime("%Y%m%d").astype(int),
+        lambda at: (
+            at.dt.tz_localize("UTC").dt.tz_convert("Europe/Berlin").map(pd.Timestamp.isoformat)
+        ),
+    ],
+)
+def test_times_as_numbers_or_with_a_zone_make_history(workspace, spell):
+    at = TABLES["orders"]["placed"].dt.normalize()
+    visits = pd.DataFrame({"customer_id": TABLES["orders"]["customer_id"], "SEEN_DT": spell(at)})
+    lines, fields = schema_of(workspace, {"visits": visits})
+    assert lines[1].endswith("known from SEEN_DT")
+    assert (tables_of(workspace, fields)["visits"]["SEEN_DT"] == at).all()
+
+
+def test_a_short_horizon_asks_for_the_zone_and_a_day_is_known_when_it_is_over(workspace):
+    noon = pd.Timestamp("2024-06-02 12:00", tz="Asia/Tokyo")
+    rows = pd.DataFrame({"user_id": [1, 2], "cutoff": noon, "lapses": [0, 1]})
+    days = pd.DataFrame({"user_id": [1, 1, 2], "day": pd.Timestamp("2024-06-02")})
+    database = {"days": days, "clicks": days.assign(day=pd.Timestamp("2024-06-02 13:00"))}
+    for corrections, message in [({}, "Say in which zone"), ({"zone": "Mars"}, "not a time zone")]:
+        with pytest.raises(InputError, match=message):
+            schema_of(workspace, database, rows, horizon="1d", corrections={"data": corrections})
+    told = {"data": {"zone": "Asia/Tokyo"}}
+    read = tables_of(
+        workspace, schema_of(workspace, database, rows, horizon="1d", corrections=told)[1]
+    )
+    assert [(read[name]["day"][0] - noon).total_seconds() / 3600 for name in database] == [12, 1]
