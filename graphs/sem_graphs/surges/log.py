@@ -25,6 +25,8 @@ class Log:
     """How many periods are over. The next is the one to warn of."""
     keys: pd.DataFrame
     """The entity, and any region, of each series."""
+    kept: np.ndarray
+    """The mask of the table's rows that are records."""
     series: np.ndarray
     start: np.ndarray
     end: np.ndarray
@@ -64,6 +66,7 @@ def read_log(table: Table, usage: Usage, options: ReadOptions) -> Log:
         clock,
         periods,
         distinct.to_frame(index=False, name=list(keys)),
+        keep,
         series,
         clock.positions(np.nan_to_num(start, nan=-np.inf)),
         clock.positions(np.nan_to_num(end, nan=np.inf)),

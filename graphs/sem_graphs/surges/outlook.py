@@ -60,7 +60,7 @@ class Outlook:
         return self.forecast.probabilities.sort_values(ascending=False, kind="stable").index
 
     def reasons(self, rows: pd.Index) -> list[list[Reason]]:
-        return [reasons(self.rows, self.forecast, self.meanings, row) for row in rows]
+        return list(reasons(self.rows, self.forecast, self.meanings, rows))
 
     def top(self, count: int | None = None) -> pd.DataFrame:
         order, frame = self.ranked()[:count], self.rows.frame

@@ -34,8 +34,7 @@ class SurgeRun:
             raise InputError("No series has a recent reading to warn from; check `until`.")
         with study.working(progress):
             trial, notes = choose_trial(self.workspace, study, self.search, self.earlier, progress)
-            is_authored = trial.programs and not trial.origin
-            if is_authored and self.workspace.tables.seals(rows.log.table).opened().any():
+            if trial.programs and not trial.origin and self._was_log_shown():
                 notes.append(
                     "An author has looked at rows of the raw log, from the backtest's periods too. "
                     "If that shaped a feature, its gain is overstated."
@@ -45,6 +44,15 @@ class SurgeRun:
             made = forecast(study, trial, rows.frame, rows.frame[rows.upcoming])
         notes = [*rows.log.notes, *notes]
         return Outlook(rows, study, trial, made, test, self.review, self._memory(trial), notes)
+
+    @property
+    def _sealed_from(self) -> int:
+        return int(self.rows.period[self.rows.labelled][self.study.sealed].min())
+
+    def _was_log_shown(self) -> bool:
+        log = self.rows.log
+        shown = self.workspace.tables.seals(log.table).opened()[log.kept]
+        return bool((log.start[shown] >= self._sealed_from).any())
 
     def _judged(self, trial: Trial) -> tuple[Trial, Backtest | None]:
         """The trial to warn with, as its verdict leaves it, and the backtest."""
@@ -71,8 +79,7 @@ class SurgeRun:
 
     def _memory(self, trial: Trial) -> Memory:
         log, earlier = self.rows.log, self.earlier
-        sealed_from = self.rows.period[self.rows.labelled][self.study.sealed].min()
-        warned, searched_until = log.clock.edges[[log.periods, sealed_from]]
+        warned, searched_until = log.clock.edges[[log.periods, self._sealed_from]]
         unchecked_from = warned
         if earlier:
             searched_until = max(searched_until, earlier.searched_until)

@@ -32,7 +32,7 @@ def rule_sentence(usage: Usage) -> str:
         return f"A surge is a total of {what} over {usage.ratio:g} times the mean of {recent}."
     return (
         f"A surge is a peak of {what} over {usage.ratio:g} times the larger of the mean peak of "
-        f"{recent} and the level at the cut-off."
+        f"{recent} and the level as the {usage.period} begins."
     )
 
 
