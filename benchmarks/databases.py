@@ -98,18 +98,21 @@ def getml(python, folder, name, train, test, task):
 
 # Each interface gets a process that has imported nothing yet.
 THROUGH = """
-import sys, time
+import sys
 from interfaces import INTERFACES
-started = time.perf_counter()
-with INTERFACES[sys.argv[1]]() as run:
-    question = {"entity": "users", "period": "28d", "label": "SELECT count(*) = 0 FROM orders"}
-    asked = {"table": question, "database": "shop.duckdb", "target": "lapses", "horizon": "28d"}
-    study = {"study": run("define_problem", asked)["study"]}
-    defined = time.perf_counter() - started
-    run("sem_agg_features", {**study, "author": "builtin"})
-    verdict = run("get_verdict", study)["verdict"]
-    run("export", study)
-print(f"{time.perf_counter() - started:.1f} s, {defined:.1f} of them to define it; {verdict}")
+question = {"entity": "users", "period": "28d", "label": "SELECT count(*) = 0 FROM orders"}
+asked = {"database": "shop.duckdb", "target": "lapses", "horizon": "28d"}
+if sys.argv[1] == "python":
+    import sem_tools
+    sem_tools.improve(sem_tools.Question(**question), **asked).export()
+elif sys.argv[1] == "command":
+    from sem_cli import main
+    sys.exit(main(["improve", *(f"--{name}={value}" for name, value in (question | asked).items())]))
+else:
+    with INTERFACES[sys.argv[1]]() as run:
+        study = {"study": run("define_problem", {"table": question, **asked})["study"]}
+        run("improve", study)
+        run("export", study)
 """
 
 
@@ -128,9 +131,15 @@ def through_interfaces(events):
                 db.from_df(orders).create("orders")
             paths = os.pathsep.join([str(Path(__file__).resolve().parent), *sys.path])
             environment = {**os.environ, "SEM_TOOLS_HOME": home, "PYTHONPATH": paths}
-            line = [sys.executable, "-c", THROUGH, interface]
-            said = subprocess.check_output(line, cwd=home, env=environment, text=True)
-        print(f"{events:,} events, {interface}: {said.strip()}", flush=True)
+            line, before = [sys.executable, "-c", THROUGH, interface], os.times()
+            subprocess.run(line, cwd=home, env=environment, check=True, stdout=subprocess.DEVNULL)
+            _, _, user, system, seconds = np.subtract(os.times(), before)
+            result = json.loads(Path(home, "sem-tools-out", "result.json").read_text())
+        print(
+            f"{events:,} events, {result['rows_used']['table']:,} rows, {interface}: {seconds:.1f} s, "
+            f"{user + system:.1f} s of CPU; {result['verdict']}",
+            flush=True,
+        )
 
 
 def main():
