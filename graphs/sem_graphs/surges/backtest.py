@@ -124,7 +124,7 @@ def backtest(rows: Rows, held: HeldOut, trial: Trial, verdict: Verdict | None) -
     bands = pd.DataFrame({"said": said, "y": y}).groupby(np.digitize(said, BANDS))
     table = [Band(forecast=b["said"].mean(), observed=b["y"].mean(), rows=len(b)) for _, b in bands]
     return Backtest(
-        verdict=outcome,  # type: ignore[arg-type]
+        verdict=outcome,
         gain=verdict.gain if verdict else None,
         confidence=verdict.confidence if verdict else 1 - 2 * SEARCH_ALPHA,
         used=used,

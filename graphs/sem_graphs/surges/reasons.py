@@ -94,7 +94,7 @@ def reasons(
 
 def _phase(rows: Rows, place: int) -> str:
     clock = rows.log.clock
-    names = {"day": calendar.day_name, "month": calendar.month_name}
+    names = {"day": list(calendar.day_name), "month": list(calendar.month_name)}
     return names[clock.period][place] if clock.dated and clock.period in names else str(place)
 
 

@@ -113,8 +113,17 @@ def _extended(
         return trial
     for source in (program, dropping(names & unwanted)) if names & unwanted else (program,):
         author = BUILT_IN if origin == HISTORY else origin
-        how = {"step": next_step(trial, origin), "origin": origin, "pruner": None}
-        (trial,) = study.tell([source], ANY_FEATURES, trial.id, author, progress, **how)
+        step = next_step(trial, origin)
+        (trial,) = study.tell(
+            [source],
+            ANY_FEATURES,
+            trial.id,
+            author,
+            progress,
+            step=step,
+            origin=origin,
+            pruner=None,
+        )
         if trial.error:
             break
     return trial
