@@ -14,7 +14,7 @@ STAGES = {
     "Scoring the baseline|Asking|Coding|Repairing": 0.1,
     "Computing|Screening|Finishing": 0.2,
     "Choosing|Confirming": 0.35,
-    "Checking|Scoring each": 0.5,
+    "Checking|Scoring each|Tuning": 0.5,
     "Repeating|Judging|Backtesting|Applying| +one outer fold": 0.7,
     "Measuring": 0.8,
     "Fitting": 0.9,
