@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from sem_tools.export.result import Result
 
 MAX_PROGRAMS = 6
+MANY_ROWS, FOLDS_OF_MANY_ROWS = 5000, 3
 USE = "from features import Features; train on its fit_transform(X, y), then call transform(X)."
 
 TrialChoice = Annotated[int | None, Field(description="Default: the best trial")]
@@ -110,6 +111,13 @@ def define_problem(
         when = {"target": target, "time": time, "horizon": horizon}
         linked = call.workspace.link(rows, database, **when, corrections=corrections)  # type: ignore[arg-type]
         arguments |= {**linked, "side_tables": {**linked.get("side_tables", {}), **side_tables}}
+    # With a named model, the same arguments must reopen a study of an earlier release.
+    if (
+        target
+        and estimator == "auto"
+        and len(call.workspace.table(arguments["table"]).frame) >= MANY_ROWS
+    ):
+        arguments["folds"] = FOLDS_OF_MANY_ROWS
     study = call.workspace.define(Problem(**arguments))
     return Defined(
         study=study.id,
