@@ -20,7 +20,7 @@ from sem_tools.progress import Progress
 from sem_tools.study.study import Study
 from sem_tools.tables.columns import kind_of
 from sem_tools.tables.options import ReadOptions
-from sem_tools.trials.trial import BASELINE, BUILT_IN
+from sem_tools.trials.trial import BASELINE, BUILT_IN, Trial
 from sem_tools.workspace import Workspace
 
 OUTER_FOLDS_SECONDS, FULL_MODEL_SECONDS = 40, 12
@@ -161,7 +161,7 @@ def improve_study(
     started: float | None = None,
 ) -> Result:
     started, searching = started or monotonic(), progress
-    operator = own_table_job(study)
+    operator, trial = own_table_job(study), Trial()
     if time_budget:
         study = _affordable(workspace, study, time_budget, started, progress)
         left = started + time_budget - monotonic()

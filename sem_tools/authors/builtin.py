@@ -60,11 +60,10 @@ def builtin_steps(
     problem, own, found = study.data.problem, own_table_job(study, most), list[Step]()
     is_linked = problem.links or any(side.on for side in problem.side_tables.values())
     is_done = any(isinstance(step.operator, AggFeatures) and step.program.recipe for step in before)
-    for job in [AggFeatures(k=most), own] if is_linked and not is_done else [own]:
-        steps, room = (
-            [*before, *found],
-            most - sum(len(s.program.literal("FEATURES")) for s in found),
-        )
+    linked = [AggFeatures(k=most)] if is_linked and not is_done else []
+    for job in list[AggFeatures | GenFeatures]([*linked, own]):
+        steps = [*before, *found]
+        room = most - sum(len(step.program.literal("FEATURES")) for step in found)
         if room < job.k or not (search := study.search(progress, steps)):
             break
         search = replace(search, avoided=[*search.avoided, *avoid])

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 from sem_sandbox import parse_source
 from sem_tools.export.renaming import bound_names, renamed
+from sem_tools.programs.editing import SourceText
 from sem_tools.programs.linker import blocks_used, names_used, single_imports
 from sem_tools.programs.program import BLOCKS, Program
 from sem_tools.programs.recipes import is_template
@@ -166,12 +167,8 @@ def _tidied(program: Program) -> Iterator[Edit]:
 
 
 def _edited(source: str, edits: Iterable[Edit]) -> str:
-    lines = source.encode().splitlines(keepends=True)
-    for node, new in sorted(edits, key=lambda edit: (-edit[0].lineno, -edit[0].col_offset)):
-        first, last = node.lineno - 1, (node.end_lineno or node.lineno) - 1
-        before, after = lines[first][: node.col_offset], lines[last][node.end_col_offset :]
-        lines[first : last + 1] = [before + new.encode() + after]
-    return b"".join(lines).decode()
+    places = SourceText(source)
+    return places.edited((places.start(node), places.end(node), new) for node, new in edits)
 
 
 def _unused(name: str, taken: set[str]) -> str:

@@ -24,7 +24,9 @@ def fit(df, y):  # optional; leave out y if you need no labels
     return {"typical": df.groupby("city")["spend"].median()}
 
 def transform(df, state):
-    return pd.DataFrame({"spend_vs_city": df["spend"] / df["city"].map(state["typical"])})"""
+    return {
+        "spend_vs_city": df["spend"] / df["city"].map(state["typical"]),
+    }"""
     blocks = (
         "number(col), ratio(a, b), days_between(a, b), date_from_parts(month, year, day), "
         "clock_minutes(col), at_time(dates, minutes), code_part(col, place), has_tag(col, sep, tag). "

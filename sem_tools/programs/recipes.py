@@ -62,11 +62,16 @@ def without_features(program: Program, names: Collection[str]) -> Program:
     """A template that makes all but these features. Any other program stays as it is."""
     if not is_template(program):
         return program
-    items, made = _items(program.recipe or []), list(program.literal("FEATURES"))
-    gone = [i for i, name in zip(_templates(items), made, strict=False) if name in names]
-    cut = program_for([item for item in items if item not in gone]) if gone else program
-    # A name with a mark that kept it apart from another may have lost that mark.
-    return cut if list(cut.literal("FEATURES")) == [n for n in made if n not in names] else program
+    items, made = _items(program.recipe or []), iter(program.literal("FEATURES"))
+    kept = [item for item in items if not isinstance(item, Template) or next(made) not in names]
+    if len(kept) == len(items):
+        return program
+    # A name keeps the mark that set it apart from one that goes.
+    taken = [
+        *(n for item in items if isinstance(item, Reserved) for n in item.names),
+        *sorted(names),
+    ]
+    return program_for([item for item in kept if not isinstance(item, Reserved)], taken)
 
 
 def _items(recipe: Iterable[dict[str, Any]]) -> list[Any]:

@@ -12,9 +12,9 @@ from dataclasses import dataclass, field
 from sem_tools.programs.editing import Edit, SourceText
 from sem_tools.programs.program import PARAMETERS, Program
 from sem_tools.programs.queries import query_keeping, query_of
-from sem_tools.programs.recipes import KINDS, Reserved, is_template, program_for
+from sem_tools.programs.recipes import is_template, without_features
 from sem_tools.programs.runtime import PROGRAM_PARTS
-from sem_tools.programs.templates import Template, texts
+from sem_tools.programs.templates import texts
 
 ENTRY_POINTS = {*PROGRAM_PARTS, "MODELS", "GPU"} - {"fit", "DROP"}
 ANY = "(?s:.*)"
@@ -52,11 +52,7 @@ def keeping(
     if set(features) <= set(kept) and "DROP" not in program.source:
         return program
     if is_template(program):
-        items = [KINDS[item["kind"]](**item) for item in program.recipe or ()]
-        named = zip(features, (item for item in items if isinstance(item, Template)), strict=True)
-        taken = [name for item in items if isinstance(item, Reserved) for name in item.names]
-        gone = [name for name in features if name not in kept]
-        return program_for([item for name, item in named if name in kept], [*taken, *gone])
+        return without_features(program, set(features) - set(kept))
     if query := query_of(program):
         return query_keeping(query, kept, prune)
     return Program(source=Slicer(program, features).source(kept, prune))

@@ -240,23 +240,20 @@ def export(
     """Write features.py (a standalone scikit-learn transformer), the model, result.json and report.html.
     Judges the trial first if that has not been done. Never overwrites a file.
     """
-    from sem_tools.export.result import FILES, export_unscored, exported_files, output_folder
+    from sem_tools.export.result import export_unscored, exported_files, output_folder
 
     path = output_folder(call.workspace.resolve(folder or output_folder(None)))
-    if (opened := call.workspace.study(study)).problem.target is None:
-        export_unscored(opened, chosen := default_trial(opened, trial, call.progress), path)
-        summary = "With no target, there is no verdict."
-        return Exported(trial=chosen.id, files=[str(path / FILES[0])], summary=summary, use=USE)
-    result = opened.judge(default_trial(opened, trial, call.progress), call.progress)
-    result.export(path)
+    opened = call.workspace.study(study)
+    chosen = default_trial(opened, trial, call.progress)
+    if opened.problem.target is None:
+        export_unscored(opened, chosen, path)
+        features, summary = chosen.features, "With no target, there is no verdict."
+    else:
+        result = opened.judge(chosen, call.progress)
+        result.export(path)
+        features, summary = result.exported.features, _judged(result).summary
     files = list(map(str, exported_files(path)))
-    return Exported(
-        trial=result.trial.id,
-        files=files,
-        features=list(result.exported.features),
-        summary=_judged(result).summary,
-        use=USE,
-    )
+    return Exported(trial=chosen.id, files=files, features=list(features), summary=summary, use=USE)
 
 
 def _judged(result: "Result") -> Judged:

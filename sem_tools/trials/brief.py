@@ -18,7 +18,7 @@ SIDE_SHARE, DATABASE_SHARE = 0.3, 0.7
 
 COLUMN_RULES = """\
 - fit learns from a fold's training rows and returns any picklable state. transform returns a \
-DataFrame of the columns that FEATURES lists, one row for each row of df, and never sees labels.
+dict or a DataFrame of the columns that FEATURES lists, one row for each row of df, and never sees labels.
 - A row must get the same output alone, shuffled or in any batch: whatever looks at other rows \
 (means, counts, ranks, category codes) belongs in fit.
 - If there is a target, fit may take y and use it freely: training values of label-derived columns \

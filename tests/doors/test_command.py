@@ -36,11 +36,8 @@ def test_improve_shows_progress_and_writes_its_files(run, tmp_path):
     assert json.loads(out) == json.loads((tmp_path / "sem-tools-out-2/result.json").read_text())
     assert json.loads(out)["look"] == 1
     assert sorted(p.name for p in (tmp_path / "sem-tools-out").iterdir()) == [
-        "features.py",
-        "model.py",
-        "pipeline.pkl",
-        "report.html",
-        "result.json",
+        *("features.py", "features_support.py", "model.py", "pipeline.pkl", "report.html"),
+        *("requirements.txt", "result.json", "test_features.json", "test_features.py"),
     ]
 
 

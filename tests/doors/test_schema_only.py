@@ -118,7 +118,7 @@ async def test_no_tool_shows_a_cell(tmp_path, confined, caplog):
         assert "brief" in await call("optimize", study=study)
         assert "verdict" in await call("get_verdict", study=study)
         files = (await call("export", study=study, folder=str(tmp_path / "out")))["files"]
-        assert len(files) == 4 and not any(name.endswith(".pkl") for name in files)
+        assert len(files) == 8 and not any(name.endswith(".pkl") for name in files)
         assert "brief" in await call("sem_choose", study=study)
         assert "verdict" in await call("improve", study=study)
         assert "brief" in await call("eureka", study=study, rounds=1)
