@@ -63,7 +63,7 @@ def without_features(program: Program, names: Collection[str]) -> Program:
     if not is_template(program):
         return program
     items, made = _items(program.recipe or []), iter(program.literal("FEATURES"))
-    kept = [item for item in items if not isinstance(item, Template) or next(made) not in names]
+    kept = [item for item in items if not isinstance(item, Template) or next(made, "") not in names]
     if len(kept) == len(items):
         return program
     # A name keeps the mark that set it apart from one that goes.
