@@ -57,7 +57,8 @@ class Task:
         for name, (first, *later) in self.clocks.items():
             known = tables[name][tables[name][first] < start]
             tables[name] = known.assign(**{c: known[c].where(known[c] < start) for c in later})
-        labelled = self.rows["cutoff"] + self.about["horizon_days"] * DAY <= start
+        first_test = self.rows["cutoff"][self.is_test].min()
+        labelled = self.rows["cutoff"] + self.about["horizon_days"] * DAY <= first_test
         return self.rows[labelled], tables
 
 
