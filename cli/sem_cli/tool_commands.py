@@ -1,6 +1,7 @@
 """A command for each tool, with the tool's own arguments."""
 
 import argparse
+import json
 import re
 import sys
 from collections.abc import Iterator
@@ -72,7 +73,12 @@ def run(tool: Tool, options: argparse.Namespace) -> None:
     if "programs" in arguments:
         arguments["programs"] = [read_program(path) for path in options.programs]
     # An id has no dot. `apply` takes a path itself, and reads the file as the study's was read.
-    if "." in arguments.get("table", "") and tool.name != "apply":
+    if arguments.get("table", "").startswith("{"):  # A question.
+        try:
+            arguments["table"] = json.loads(arguments["table"])
+        except ValueError as error:
+            raise InputError(f"The question is not valid JSON: {error}") from error
+    elif "." in arguments.get("table", "") and tool.name != "apply":
         arguments["table"] = call.workspace.load(arguments["table"]).id
     if steps := tool.arguments.model_fields.get("steps"):
         progress_bar.steps = (

@@ -5,37 +5,30 @@ import zoneinfo
 import pandas as pd
 
 from sem_tools.errors import InputError
+from sem_tools.programs.conversions import COMPACT_DATE, dates_from_numbers, is_zoned
 from sem_tools.tables.columns import words_of
 
 DATE_WORDS = {"time", "timestamp", "ts", "date", "datetime", "dt", "day", "at", "on", "epoch"}
 DATE_WORDS |= {"created", "updated", "modified", "datekey", "unixtime"}
 UNIX_SECONDS = (6e8, 4e9)  # 1989 to 2096.
-COMPACT_DATE = "%Y%m%d"
 HOURS_MATTER_BELOW_DAYS = 7
 
 
-def numbers_as_dates(frame: pd.DataFrame) -> dict[str, pd.Series]:
+def units_of_times(frame: pd.DataFrame) -> dict[str, str]:
     """The columns that are named as times, and hold Unix times or dates such as 20240131."""
     found = {}
     for name, cells in frame.select_dtypes("number", "timedelta").items():
         if not DATE_WORDS & set(words_of(name).split()):
             continue
-        cells = cells.astype(float).where(lambda values: values > 0)  # 0 stands for never.
+        cells = cells.astype(float).where(lambda values: values > 0)
         low, high = cells.min(), cells.max()
         for unit, size in {"s": 1, "ms": 1e3, "us": 1e6}.items():
             if UNIX_SECONDS[0] < low / size and high / size < UNIX_SECONDS[1]:
-                found[name] = pd.to_datetime(cells, unit=unit, utc=True).dt.as_unit("us")
-        if low > 1900_00_00 and high <= 9999_12_31:
-            dates = pd.to_datetime(
-                cells.round().astype("Int64").astype("str"), format=COMPACT_DATE, errors="coerce"
-            )
-            if dates.count() > 0.99 * cells.count():
-                found[name] = dates.dt.as_unit("us")
+                found[name] = unit
+        is_compact = low > 1900_00_00 and high <= 9999_12_31
+        if is_compact and dates_from_numbers(cells, COMPACT_DATE).count() > 0.99 * cells.count():
+            found[name] = COMPACT_DATE
     return found
-
-
-def is_zoned(cells: pd.Series) -> bool:
-    return isinstance(cells.dtype, pd.DatetimeTZDtype)
 
 
 def checked_zone(zone: str | None, horizon: float | None, example: str) -> str:
@@ -51,14 +44,11 @@ def checked_zone(zone: str | None, horizon: float | None, example: str) -> str:
         raise InputError(f"{zone!r} is not a time zone, such as UTC or Europe/Berlin.") from None
 
 
-def in_other_kind(cells: pd.Series, zone: str, clock: pd.Series | None) -> pd.Series:
-    """Zoned times as a clock in `zone` shows them, and the reverse. A repeated hour is the later."""
-    if is_zoned(cells):
-        return cells.dt.tz_convert(zone).dt.tz_localize(None)
-    # With a zone, a date would pass for something that happened at midnight.
-    if clock is not None and _are_days(cells) and not _are_days(clock.dt.tz_convert(zone)):
-        cells = cells + pd.Timedelta(days=1)
-    return cells.dt.tz_localize(zone, ambiguous=False, nonexistent="shift_forward")
+def counts_from_next_day(cells: pd.Series, zone: str, clock: pd.Series | None) -> bool:
+    """With a zone, a date would pass for something that happened at midnight."""
+    if is_zoned(cells) or clock is None:
+        return False
+    return _are_days(cells) and not _are_days(clock.dt.tz_convert(zone))
 
 
 def _are_days(cells: pd.Series) -> bool:

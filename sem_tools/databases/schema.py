@@ -10,11 +10,12 @@ import pandas as pd
 
 from sem_tools.blocks.timelines import inherited
 from sem_tools.databases import sources
-from sem_tools.databases.dates import checked_zone, in_other_kind, is_zoned, numbers_as_dates
+from sem_tools.databases.dates import checked_zone, counts_from_next_day, units_of_times
 from sem_tools.databases.links import find_key, find_links
 from sem_tools.databases.times import find_timings
 from sem_tools.errors import InputError, parse_arguments
 from sem_tools.problem import ROWS, Correction, SideTable
+from sem_tools.programs.conversions import dates_from_numbers, in_other_kind, is_zoned
 from sem_tools.programs.inferring import text_date_formats
 from sem_tools.tables.columns import find_column, listed, words_of
 from sem_tools.tables.frames import with_dates
@@ -64,9 +65,10 @@ class Database:
     def align_times(self, clock: pd.Series | None, horizon: float | None) -> None:
         """Make every time comparable with the rows' dates in `clock`, or else with each other."""
         for name, table in self.tables.items():
-            if dates := numbers_as_dates(table.frame):
-                self.tables[name] = _changed(table, table.frame.assign(**dates))
-                self.notes.append(f"In {name!r}, the numbers in {listed(dates)} are read as dates.")
+            for column, unit in (units := units_of_times(table.frame)).items():
+                self._convert(name, dates_from_numbers(table.frame[column], unit), unit=unit)
+            if units:
+                self.notes.append(f"In {name!r}, the numbers in {listed(units)} are read as dates.")
         kinds = {
             (name, column): is_zoned(cells)
             for name, table in self.tables.items()
@@ -79,13 +81,20 @@ class Database:
         names = listed([".".join(place) for place in odd])
         zone = checked_zone(self.corrections.get(ROWS, Correction()).zone, horizon, names)
         for name, column in odd:
-            frame = self.tables[name].frame
-            changed = frame.assign(**{column: in_other_kind(frame[column], zone, clock)})
-            self.tables[name] = _changed(self.tables[name], changed)
+            cells = self.tables[name].frame[column]
+            next_day = counts_from_next_day(cells, zone, clock)
+            self._convert(name, in_other_kind(cells, zone, next_day), zone=zone, next_day=next_day)
         self.notes.append(
             f"Times with no zone are taken to be in {zone}, and {names} "
             f"{'get that zone' if wanted else 'are converted to such times'}."
         )
+
+    def _convert(self, name: str, cells: pd.Series, **how: object) -> None:
+        """Put in a column, and record `how`, so that an export can do the same to fresh tables."""
+        table = _changed(self.tables[name], self.tables[name].frame.assign(**{cells.name: cells}))
+        known = table.record.conversions
+        table.record.conversions = known | {cells.name: known.get(cells.name, {}) | how}
+        self.tables[name] = table
 
     def linked(
         self, rows: pd.DataFrame | None = None

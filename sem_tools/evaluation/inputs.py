@@ -97,6 +97,9 @@ def time_columns(problem: Problem) -> dict[str, dict[str, Any]]:
 def _schema_of(frame: pd.DataFrame, table: Table, problem: Problem) -> InputSchema:
     record = table.record
     schema = infer_schema(frame, record.date_formats, record.number_formats)
+    schema = replace(
+        schema, conversions={n: h for n, h in record.conversions.items() if n in frame}
+    )
     if problem.target is None:  # A gap that is to be filled or cleaned must stay a gap.
         schema = replace(schema, gaps={})
     suffix = PurePath(record.name.lower().removesuffix(".gz")).suffix

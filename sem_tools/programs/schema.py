@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from sem_tools.blocks.lookups import as_text, cell_text
+from sem_tools.programs.conversions import dates_from_numbers, in_other_kind
 from sem_tools.programs.rows import ONE_ROW, is_tidy_text, plain_cell, row_of
 from sem_tools.programs.runtime import only_columns, with_columns
 from sem_tools.tables.frames import EXACT_IN_FLOAT, WITH_OFFSET, one_type
@@ -37,6 +38,8 @@ class InputSchema:
     codes: Mapping[str, Any] = field(default_factory=dict)
     # For text that read_csv turns into gaps: the level, or else how many gaps show its loss.
     gaps: Mapping[str, str | int] = field(default_factory=dict)
+    # For times that a database has as numbers, or with or without a zone: how to convert them.
+    conversions: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     trimmed: bool = False
     blank_is_gap: bool = False
 
@@ -147,7 +150,10 @@ class InputSchema:
             column = self._text(column, given)
             column = column if wanted == "str" else column.astype(wanted)
         elif (dtype := pd.api.types.pandas_dtype(wanted)).kind == "M":
-            column = _as_dates(column, dtype, self.date_formats.get(name, "ISO8601"))
+            date_format = self.date_formats.get(name, "ISO8601")
+            if self.conversions and name in self.conversions:
+                column = _converted(column, dtype, date_format, self.conversions[name])
+            column = _as_dates(column, dtype, date_format)
         elif dtype.kind in "iufb":
             if self.number_formats and name in self.number_formats:
                 column = _respelled(column, self.number_formats[name])
@@ -291,6 +297,21 @@ def _as_numbers(column: pd.Series, dtype: Any) -> pd.Series:
 def _check_digits(floats: pd.Series) -> None:
     if floats.abs().between(EXACT_IN_FLOAT, np.inf, "left").any():
         raise UnreadableColumn(f"long numbers lost their last digits as floats; {AS_TYPED}")
+
+
+def _converted(
+    column: pd.Series, dtype: Any, date_format: str, how: Mapping[str, Any]
+) -> pd.Series:
+    """Times that are converted already stay as they are."""
+    if "unit" in how and column.dtype.kind in "iuf":
+        column = dates_from_numbers(column, how["unit"])
+    if "zone" in how:
+        with suppress(UnreadableColumn):
+            given = np.dtype("M8[us]") if hasattr(dtype, "tz") else pd.DatetimeTZDtype("us", "UTC")
+            return in_other_kind(
+                _as_dates(column, given, date_format), how["zone"], how["next_day"]
+            )
+    return column
 
 
 def _as_dates(column: pd.Series, dtype: Any, date_format: str) -> pd.Series:

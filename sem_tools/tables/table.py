@@ -2,7 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -43,6 +43,8 @@ class TableRecord(BaseModel):
     notes: list[str] = []
     date_formats: dict[str, str] = {}
     number_formats: dict[str, dict[str, str]] = {}
+    conversions: dict[str, dict[str, Any]] = {}
+    """How a database's times were brought to one kind: their `unit`, or `zone` and `next_day`."""
     options: ReadOptions = ReadOptions()
     source: str | None = None
     """The workspace's copy of the file, which has the cells as they were typed."""

@@ -255,6 +255,9 @@ def test_times_as_numbers_or_with_a_zone_make_history(workspace, spell):
     lines, fields = schema_of(workspace, {"visits": visits})
     assert lines[1].endswith("known from SEEN_DT")
     assert (tables_of(workspace, fields)["visits"]["SEEN_DT"] == at).all()
+    spec = workspace.define(sem_tools.Problem(**fields)).data.setup.side_schemas["visits"]
+    for fresh in (visits, visits.assign(SEEN_DT=at)):
+        assert (spec.read(fresh, "visits", ValueError)["SEEN_DT"] == at).all()
 
 
 def test_a_short_horizon_asks_for_the_zone_and_a_day_is_known_when_it_is_over(workspace):
