@@ -11,7 +11,7 @@ import pandas as pd
 from sem_tools.caching import Memo
 from sem_tools.errors import ProgramError
 from sem_tools.evaluation.dataset import Dataset
-from sem_tools.programs.consistency import check_transform, checked_prepare
+from sem_tools.programs.consistency import check_training_values, check_transform, checked_prepare
 from sem_tools.programs.program import Program
 from sem_tools.programs.recipes import is_template
 from sem_tools.programs.runner import Fitted, Runner, StepProxy, needs_sandbox
@@ -146,6 +146,8 @@ class FoldTransformer:
         if probing:
             when = dataset.problem.time
             check_transform(step, valid, fitted.batches[0], fitted.state, dataset.tables, when)
+            if "training_values" in program.functions() and training.are_rows_independent():
+                check_training_values(step, train, training, dataset.tables, fitted.train)
         asked = [] if may_drop_inputs else [name for name in fitted.drop if name in dataset.X]
         fitted = replace(fitted, drop=[name for name in fitted.drop if name not in asked])
         asked_drops = tuple(dict.fromkeys([*data.asked_drops, *asked]))

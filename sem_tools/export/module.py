@@ -22,7 +22,7 @@ EXPORT_FORMAT = 2  # Of features.py with a support file. All in one file is form
 FEATURES_FILE, SUPPORT_FILE, MODEL_FILE = "features.py", "features_support.py", "model.py"
 OPTIONAL = {
     *("side_tables", "history", "inherits", "horizon", "date_formats", "number_formats"),
-    "conversions",
+    *("conversions", "training_values"),
     *("codes", "gaps", "trimmed", "blank_is_gap", "prepare", "fit", "augment", "reuses_index"),
 }
 DOCSTRING = '''"""Features as a scikit-learn transformer. sem-tools wrote it, and it needs no sem-tools.

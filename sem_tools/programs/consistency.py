@@ -1,6 +1,7 @@
 """Checks that a row's features depend on that row alone, and on nothing from after its time."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,14 @@ import pandas as pd
 
 from sem_tools.errors import ProgramError
 from sem_tools.programs.runner import StepProxy
+from sem_tools.programs.runtime import FitContext
 from sem_tools.tables.columns import differing
 from sem_tools.tables.profile import quoted
 
 SINGLE_ROWS = 8
 MAX_BATCH_ROWS = 5000
+OWN_MOVE = 0.02
+"""In standard deviations. A label moves what all rows share, such as a mean, by a little."""
 BATCH_ADVICE = (
     "A row must get the same output alone, shuffled or in any batch. Move whatever looks at other "
     "rows (means, counts, ranks, category codes, shifts) to fit, and look it up in transform."
@@ -44,6 +48,28 @@ def check_transform(
         results = step.transform(frames, state, tables, cut_at=[time] * len(singles))
         for single, result in zip(singles, results, strict=True):
             compare(expected, result, single, "with history cut at its time", HISTORY_ADVICE)
+
+
+def check_training_values(
+    step: StepProxy,
+    df: pd.DataFrame,
+    training: FitContext,
+    tables: Mapping[str, pd.DataFrame],
+    expected: pd.DataFrame,
+) -> None:
+    """Change one row's label. Its own values may move no more than those of most other rows."""
+    assert training.y is not None
+    y, row = training.y.copy(), len(df) // 2
+    distinct = y.drop_duplicates().sort_values()
+    y.iloc[row] = distinct.iloc[-1 if y.iloc[row] <= distinct.iloc[(len(distinct) - 1) // 2] else 0]
+    after = step.fit(df, replace(training, y=y), tables, keep_state=False).train
+    for name, before in expected.select_dtypes(["number", "bool"]).astype(float).items():
+        moves = (after[name].astype(float) - before).abs()
+        if moves.iloc[row] > max(OWN_MOVE * before.std(), 3 * moves.quantile(0.95)):
+            raise ProgramError(
+                f"A training row's {name!r} follows that row's own label. In training_values, "
+                "return each column that learns from labels, as if the row had been left out."
+            ).at(features=[name])
 
 
 def checked_prepare(

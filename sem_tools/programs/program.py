@@ -18,7 +18,12 @@ ALLOWED_IMPORTS = frozenset(
     functools hashlib heapq html itertools json math numbers operator random re statistics string
     typing unicodedata urllib warnings wave zoneinfo __future__""".split()  # noqa: SIM905
 )
-PARAMETERS = {"prepare": (), "fit": ("y", "tables"), "transform": ("state", "tables")}
+PARAMETERS: dict[str, tuple[str, ...]] = {
+    "prepare": (),
+    "fit": ("y", "tables"),
+    "transform": ("state", "tables"),
+}
+PARAMETERS["training_values"] = ("y", "state")
 
 
 class Program(BaseModel):
@@ -96,7 +101,7 @@ class Program(BaseModel):
             ):
                 raise ProgramError(
                     f"Name the parameters exactly {name}({', '.join(['df', *PARAMETERS[name]])}); "
-                    "those after df may be left out. Only fit may see the labels."
+                    "those after df may be left out. Only fit may see the labels, and training_values."
                 )
 
 

@@ -15,7 +15,17 @@ from sem_tools.tables.frames import copy_groups
 from sem_tools.tables.parts import parts_at_random, parts_in_time
 
 INNER_FOLDS = 5
-PROGRAM_PARTS = ("FEATURES", "DROP", "prepare", "fit", "transform", "augment", "ROWS", "PARAMS")
+PROGRAM_PARTS = (
+    "FEATURES",
+    "DROP",
+    "prepare",
+    "fit",
+    "transform",
+    "augment",
+    "ROWS",
+    "PARAMS",
+    "training_values",
+)
 
 
 @dataclass(frozen=True)
@@ -28,6 +38,10 @@ class FitContext:
     seed: int = 0
     known: np.ndarray | None = None
     """The code of the first time at which each row's label is known, if that is not at once."""
+
+    def are_rows_independent(self) -> bool:
+        """Whether there are labels, and leaving out one row is enough to keep its own from it."""
+        return self.y is not None and self.groups is None and self.times is None
 
     def inner_folds(self, df: pd.DataFrame) -> list[tuple[np.ndarray, np.ndarray]]:
         """Masks (learn from, fill in) that keep groups and copies whole, and learn from the past."""
@@ -53,6 +67,7 @@ class StepRunner:
     prepare: Callable[..., Any] | None = None
     fit: Callable[..., Any] | None = None
     transform: Callable[..., Any] | None = None
+    training_values: Callable[..., Any] | None = None
     augment: Callable[..., Any] | None = None
     rows: int = 0
     params: Mapping[str, Any] = field(default_factory=dict)
@@ -76,8 +91,22 @@ class StepRunner:
         """Fit, and return the state with the training rows' columns."""
         if self.fit:
             state = self._learn(df, training.y, tables)
-            return state, self._out_of_fold(self.columns(df, state, tables), df, training, tables)
+            columns = self.columns(df, state, tables)
+            if self.training_values and training.are_rows_independent():
+                return state, self._left_out(columns, df, training.y, state)
+            return state, self._out_of_fold(columns, df, training, tables)
         return None, self.columns(df, None, tables)
+
+    def _left_out(
+        self, columns: pd.DataFrame, df: pd.DataFrame, y: Any, state: Any
+    ) -> pd.DataFrame:
+        """With the program's own values for its training rows, such as leave-one-out estimates."""
+        assert self.training_values is not None
+        made = _call(self.training_values, _own_copy(df), y=y.reset_index(drop=True), state=state)
+        own = {name: made[name] for name in columns if name in made}
+        if own:
+            columns = with_columns(columns, _one_row_each(own, df, "training_values"))
+        return self._checked(columns, df)
 
     def _out_of_fold(
         self,

@@ -199,7 +199,8 @@ class Slicer:
 
     def _state_keys(self) -> list[Key]:
         """The parts of the state, if transform takes each by its name."""
-        nodes = list(ast.walk(self._transform))
+        readers = [self._transform, self._functions.get("training_values", self._transform)]
+        nodes = list(dict.fromkeys(node for reader in readers for node in ast.walk(reader)))
         uses = [node for node in nodes if isinstance(node, ast.Name) and node.id == "state"]
         keys = [_key(n.slice) for n in nodes if isinstance(n, ast.Subscript) and n.value in uses]
         is_plain = len(keys) == len(uses) and all(key.pattern != ANY for key in keys)

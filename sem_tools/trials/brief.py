@@ -23,7 +23,8 @@ dict or a DataFrame of the columns that FEATURES lists, one row for each row of 
 (means, counts, ranks, category codes) belongs in fit.
 - If there is a target, fit may take y and use it freely: training values of label-derived columns \
 are made out of fold for you, by running fit seven times a fold: \
-30 to 60 times in all, so keep it near a second.
+30 to 60 times in all, so keep it near a second. If you have leave-one-out values in closed form, as \
+kernel and ridge models do, return those columns from training_values(df, y, state), and it runs once a fold.
 - The user will read and maintain this code. Write it plainly, under a docstring that gives its idea. \
 The model is strong, so a column that restates a model earns nothing: bring information that it lacks.
 - Optional prepare(df) returns extra columns for fit and transform. It runs once, not once per \

@@ -205,3 +205,33 @@ def test_a_bad_slice_says_which_way_the_model_is_off(workspace):
     study = study_of(workspace, frame, folds=2, estimator="linear", estimator_params={})
     (trial,) = study.tell([feature("df.b**2")])
     assert '"c" > ' in (worst := trial.diagnostics.worst_slices[0]) and "too low" in worst
+
+
+KERNEL = """\
+import numpy as np
+FEATURES = {"near": "The target among rows with a like a * b.", "plain": "A product."}
+def weights(a, b):
+    return np.exp(-200 * np.subtract.outer((a.a * a.b).to_numpy(), (b.a * b.b).to_numpy()) ** 2) + 1e-9
+def fit(df, y):
+    return {"rows": df, "y": y.to_numpy()}
+def transform(df, state):
+    near = weights(df, state["rows"])
+    return {
+        "near": near @ state["y"] / near.sum(axis=1),
+        "plain": df.a * df.c,
+    }
+def training_values(df, y, state):
+    near = weights(df, df) - np.eye(len(df))
+    return {"near": near @ y.to_numpy() / near.sum(axis=1)}
+"""
+
+
+def test_a_program_may_give_its_own_training_values_if_they_leave_the_row_out(workspace, tmp_path):
+    study = study_of(workspace, frame := churn(500), folds=2)
+    sound, leaky = study.tell([KERNEL, KERNEL.replace("- np.eye", "+ 50 * np.eye")], pruner=None)
+    assert "near" in sound.features and sound.gain(study.trial(0)) > 0.1
+    assert "own label" in leaky.failed_features["near"] and list(leaky.features) == ["plain"]
+    features = imported(study.judge(sound).export(tmp_path / "out") / "features.py").Features()
+    y, near = (frame.y == "yes").to_numpy(), features.fit_transform(frame, frame.y)["near"]
+    others = np.exp(-200 * ((frame.a * frame.b)[1:] - frame.a[0] * frame.b[0]) ** 2)
+    assert near[0] == pytest.approx(np.average(y[1:], weights=others), abs=1e-5)
