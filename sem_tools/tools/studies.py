@@ -24,7 +24,10 @@ if TYPE_CHECKING:
 
 MAX_PROGRAMS = 6
 MANY_ROWS, FOLDS_OF_MANY_ROWS = 5000, 3
-USE = "from features import Features; train on its fit_transform(X, y), then call transform(X)."
+USE = (
+    "from features import Features. Make it with any side tables, as Features(tables={name: frame}); "
+    "train on its fit_transform(X, y), then call transform(X)."
+)
 
 TrialChoice = Annotated[int | None, Field(description="Default: the best trial")]
 

@@ -12,6 +12,7 @@ from sem_tools.evaluation.restating import models_among
 from sem_tools.evaluation.shifts import entity_columns
 from sem_tools.operators.step import column_steps
 from sem_tools.parallel import parallel_map
+from sem_tools.programs.inferring import tables_read
 from sem_tools.programs.runner import needs_sandbox
 from sem_tools.programs.slicing import features_at, keeping
 from sem_tools.progress import Progress
@@ -85,9 +86,10 @@ def _scored(study: StudyState, draft: Trial, candidate: Candidate, explain: bool
             found = outcome["diagnostics"] = diagnose(study.evaluator, results)
             found.worst_slices = study.disclosure.values(found.worst_slices, [])
             steps = column_steps(draft.steps)
-            found.models = models_among(
-                study.evaluator, steps, results[0], entity_columns(study.shifts())
-            )
+            # A feature from other tables reads the row's columns as keys, and is no model of them.
+            if not tables_read([step.program for step in steps], list(study.data.tables)):
+                entities = entity_columns(study.shifts())
+                found.models = models_among(study.evaluator, steps, results[0], entities)
     except ProgramError as error:
         return failed(study, draft, error)
     status, seconds = (
