@@ -8,7 +8,7 @@ from support import QUICK, churn
 
 from sem_cli import main
 from sem_graphs.eureka import load_pack, run_eureka
-from sem_graphs.eureka.compact import read_item, suffixes_for
+from sem_graphs.eureka.compact import SYSTEM, read_item, suffixes_for
 from sem_graphs.eureka.compiling import checked
 from sem_graphs.eureka.plans import PlanItem
 from sem_graphs.training import train_grpo, train_sft
@@ -22,6 +22,7 @@ from sem_tools.progress import Progress
 
 torch = pytest.importorskip("torch")
 pytest.importorskip("trl")
+pytestmark = pytest.mark.usefixtures("no_builtin_features")
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 NO_LOSS = -100
@@ -37,12 +38,14 @@ GRPO = {"batches": 4, "groups": 2, "learning_rate": 0.0005, "ranker": None, "rep
 
 def tiny_model(folder):
     """Each plan is three tokens, so that a few steps teach it."""
-    from tokenizers import Tokenizer, decoders, models, pre_tokenizers
+    from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers
     from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
 
     marks = ["<end>", "<unknown>", "<system>", "<user>", "<assistant>"]
     words = [*marks, *"abcd", "city", "number", "category"]
     core = Tokenizer(models.WordLevel({word: n for n, word in enumerate(words)}, "<unknown>"))
+    # The heuristics would be 200 unknown words, which one layer cannot see past.
+    core.normalizer = normalizers.Replace(Regex(SYSTEM + r"[\s\S]*"), SYSTEM)
     core.pre_tokenizer, core.decoder = pre_tokenizers.Whitespace(), decoders.Fuse()
     core.add_special_tokens(marks)
     core.add_tokens(
