@@ -231,6 +231,11 @@ def test_time_zones_are_known_inside(run):
     assert run(body, noon).value == (14, 21)
 
 
+def test_duckdb_runs_inside(run):
+    body = "import duckdb; return duckdb.connect().sql('SELECT 6 * 7').fetchall()[0][0]"
+    assert run(body).value == 42
+
+
 def test_large_tables_leave_no_mapping_behind(run):
     def mappings():
         gc.collect()

@@ -54,7 +54,9 @@ class _LocalWorker(Worker):
                 stderr=errors,
                 cwd="/",
                 env=worker_environment(equipment, self._scratch, str(model_cache()))
-                | environment.loader_variables(*self._driver.folders),
+                | environment.loader_variables(*self._driver.folders)
+                # Without these DuckDB reads its limits from the cgroup files, which are closed.
+                | {"SLURM_CPUS_ON_NODE": "1", "SLURM_MEM_PER_NODE": str(limits.memory_mb)},
                 start_new_session=True,
             )
             theirs.close()
