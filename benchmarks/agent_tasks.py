@@ -35,6 +35,7 @@ class Task:
     tables: dict = field(default_factory=dict)
     times: dict = field(default_factory=dict)
     options: dict = field(default_factory=dict)
+    links: list = field(default_factory=list)
 
     def history(self, until):
         return {
@@ -98,6 +99,7 @@ def database_task(folder, schema, task):
         {name: pd.read_parquet(folder / table["file"]) for name, table in schema.items()},
         {name: table["time"] for name, table in schema.items() if "time" in table},
         {"time": at, "horizon": f"{days}d"},
+        task["links"],
     )
 
 
@@ -127,13 +129,14 @@ def score(task, folder):
     )
 
     def error(*frames):
-        """With the input columns put back, and dates as numbers."""
+        """With the input columns put back, dates as numbers, and links as categories."""
         both = [
             pd.concat([own, made.drop(columns=own, errors="ignore").set_axis(own.index)], axis=1)
             for own, made in zip((train, test), frames, strict=True)
         ]
         dates = list(both[0].select_dtypes(["datetime", "datetimetz"]))
         both = [f.assign(**{n: f[n].dt.as_unit("s").astype("int64") for n in dates}) for f in both]
+        both = [f.astype(dict.fromkeys(task.links, "str")) for f in both]
         return outside_error(*both, y, y_test, task.kind)
 
     def stored(path, compute):
