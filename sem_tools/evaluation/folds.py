@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Protocol
 
 import pandas as pd
@@ -91,8 +92,10 @@ class Without:
 
 
 class FoldTransformer:
+    """On the first fold it checks programs for consistency, unless `probes` is turned off."""
+
     def __init__(self, dataset: Dataset, folds: Sequence[Fold], runner: Runner) -> None:
-        self.dataset, self.folds, self.runner = dataset, folds, runner
+        self.dataset, self.folds, self.runner, self.probes = dataset, folds, runner, True
         rows = max(len(fold.train) + len(fold.valid) for fold in folds)
         self._inputs: Memo[FoldData] = Memo(len(folds))
         self._outputs: Memo[FoldData] = Memo(max(len(folds), CACHED_CELLS // (10 * rows)))
@@ -132,7 +135,7 @@ class FoldTransformer:
             prepared = self.runner.prepared.get(step.program.source, _Prepared)
             both = with_columns(both, prepared.columns(step, both))
             train, valid = both[: len(train)], both[len(train) :].reset_index(drop=True)
-        probing = fold == 0 and row_wise and needs_sandbox(step.program)
+        probing = self.probes and fold == 0 and row_wise and needs_sandbox(step.program)
         training = dataset.training(self.folds[fold].train)
         if self._is_lookup(program) and data is self.after([], fold):
             fitted = self._looked_up(step, fold)
@@ -147,7 +150,8 @@ class FoldTransformer:
             when = dataset.problem.time
             check_transform(step, valid, fitted.batches[0], fitted.state, dataset.tables, when)
             if "training_values" in program.functions() and training.are_rows_independent():
-                check_training_values(step, train, training, dataset.tables, fitted.train)
+                leaves_out = partial(check_training_values, step, train, training, dataset.tables)
+                self.runner.passed.get(program.source, lambda: leaves_out(fitted.train))
         asked = [] if may_drop_inputs else [name for name in fitted.drop if name in dataset.X]
         fitted = replace(fitted, drop=[name for name in fitted.drop if name not in asked])
         asked_drops = tuple(dict.fromkeys([*data.asked_drops, *asked]))

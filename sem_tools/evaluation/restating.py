@@ -49,12 +49,12 @@ def models_among(
     rows = np.random.default_rng(0).choice(train, (2, PROBED_ROWS))
     usual, others = (data.X.iloc[some].reset_index(drop=True) for some in rows)
     probes = pd.concat([usual, *(usual.assign(**{n: others[n]}) for n in names)], ignore_index=True)
-    # As the second fold, since the first is also checked for consistency.
-    folds = FoldTransformer(data, [Fold(train, train)] * 2, evaluator.transformer.runner)
+    folds = FoldTransformer(data, [Fold(train, train)], evaluator.transformer.runner)
+    folds.probes = False
     part = FoldData(data.X.iloc[train].reset_index(drop=True), probes)
     try:
         for step in steps:
-            part = step.run(folds, part, 1)
+            part = step.run(folds, part, 0)
     except ProgramError:  # It may refuse rows that cannot be.
         return []
 

@@ -39,6 +39,7 @@ def shifted_scores(
             folds = [fold for _, fold in cut]
             blocks = blocks_for(data, shifts, folds, shift.splitter(data))
             shifted = evaluator.on(folds, blocks, data.goal.model.quick)
+            shifted.transformer.probes = False  # These are rows that `evaluator` has checked on.
             baseline = total(shifted.run_all([]))
             results = parallel_map(lambda f: shifted.run(steps[cut[f][0]], f), range(len(cut)))
             return total(results), baseline, sum(len(fold.valid) for fold in shifted.folds)

@@ -47,6 +47,8 @@ class Runner:
     cancel: threading.Event = field(default_factory=threading.Event)
     prepared: Memo[Any] = field(default_factory=lambda: Memo(32))
     """Each program's `prepare` output, which the search and the verdict share."""
+    passed: Memo[None] = field(default_factory=lambda: Memo(256))
+    """The programs whose `training_values` were checked, which takes a fit."""
     _shared: dict[int, Any] = field(default_factory=dict)
 
     @property
