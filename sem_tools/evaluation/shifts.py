@@ -13,6 +13,7 @@ from sem_tools.tables.splits import Fold, Splitter, codes
 
 MAX_ENTITIES = 3
 MIN_FOLD_ROWS = 10
+PASSED_OVER = "features passed over for "
 
 
 class Shift(BaseModel):

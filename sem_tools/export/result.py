@@ -156,7 +156,10 @@ class Result:
 
     def sentences(self) -> list[str]:
         """The verdict in words, with the study's warnings."""
-        return [*self.evidence.sentences(), *self.exported.remarks(), *self.study.warnings()]
+        return [*self.evidence.sentences(), *self._remarks()]
+
+    def _remarks(self) -> list[str]:
+        return [*self.exported.remarks(), *self.study.passed_over(), *self.study.warnings()]
 
     def to_dict(self) -> dict[str, Any]:
         """The content of result.json."""
@@ -196,7 +199,7 @@ class Result:
             "model": study.model_description(),
             "model_params": trial.params,
             "giveaway_columns": study.leaky_columns(),
-            "notes": [*trial.remarks(), *study.warnings(), *study.data.table.record.notes],
+            "notes": [*self._remarks(), *study.data.table.record.notes],
             "schema": describe_links(study.data.problem),
             "study": study.id,
             "trial": self.trial.id,

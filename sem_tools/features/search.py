@@ -13,7 +13,7 @@ from sem_tools.evaluation.entities import is_named_like_id
 from sem_tools.evaluation.evaluator import Evaluator
 from sem_tools.evaluation.folds import FoldStep, NewColumns
 from sem_tools.evaluation.shifted import shifted_scores
-from sem_tools.evaluation.shifts import Shift, entity_columns
+from sem_tools.evaluation.shifts import PASSED_OVER, Shift, entity_columns
 from sem_tools.features.confirming import Confirmer, Proposal
 from sem_tools.features.families import Errors, Families
 from sem_tools.progress import Progress
@@ -77,6 +77,8 @@ class FeatureSearch:
         while found := confirmer.confirmed(Families(self.errors, most, avoid, unsteady).pool, most):
             if not (shifts := self.harmed([*self.before, NewColumns(found.program)])):
                 break
+            for shift in shifts:
+                self.once(f"{PASSED_OVER}{shift.column}", shift.model_dump)
             if self.progress.is_late or all(shift.column in avoid for shift in shifts):
                 return None
             for shift in shifts:

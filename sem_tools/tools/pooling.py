@@ -45,6 +45,7 @@ def report_pool(study: "Study", progress: Progress) -> Pooled | None:
         return None
     gain, importance = leader.score.gain_over(baseline.score), leader.permutation_importance
     notes = [] if pool.collect() else ["The built-in author's features have yet to join."]
+    notes += study.passed_over()
     if (best := study.best()).id != leader.id and (shifts := pool.harmed(best, progress)):
         notes.append(
             f"Trial {best.id} scores higher, but harms {' and '.join(s.whom for s in shifts)}, so "

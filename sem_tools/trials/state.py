@@ -215,6 +215,19 @@ class StudyState:
             notes.append(f"{unusable:,} rows have no {self.problem.target!r} and are left out.")
         return notes
 
+    def passed_over(self) -> list[str]:
+        """Says so, if the built-in author gave up a gain for rows that the user may never meet."""
+        from sem_tools.evaluation.shifts import PASSED_OVER, Shift
+
+        shifts = [Shift(**shift) for shift in self.records.recall_all(PASSED_OVER)]
+        if not (shifts := [s for s in shifts if s.column not in self.problem.never_new]):
+            return []
+        return [
+            "The built-in author passed over its best features, since they harm "
+            f"{' and '.join(shift.whom for shift in shifts)}. If you will never meet such rows, "
+            f"set never_new={[*self.problem.never_new, *(shift.column for shift in shifts)]}."
+        ]
+
     def search(
         self, progress: Progress, before: Sequence[Step] = (), rows: np.ndarray | None = None
     ) -> "FeatureSearch | None":

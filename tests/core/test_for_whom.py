@@ -135,10 +135,26 @@ class TestShifts:
         waived = judge(again, again.trial(trial.id))
         assert (waived.verdict, waived.look) == ("better", 1)
 
+    def test_a_program_is_probed_on_training_and_on_sealed_rows_but_not_for_each_shift(
+        self, workspace, confined, monkeypatch
+    ):
+        probed = []
+        monkeypatch.setattr(
+            "sem_tools.evaluation.folds.check_transform", lambda _, df, *rest: probed.append(df)
+        )
+        study = study_of(workspace, ratings())
+        (trial,) = study.tell([RATE.replace("KEY", "rater")])
+        assert judge(study, trial).shifts[0].gain
+        assert [len(df) for df in probed] == [
+            len(study.evaluator.folds[0].valid),
+            study.sealed.sum(),
+        ]
+
     def test_the_built_in_author_avoids_them_unless_told(self):
         careful, told = (sem_tools.improve(ratings(), "y", never_new=n) for n in ([], ["rater"]))
         assert careful.verdict != "worse"
         assert not any("rater" in name for name in careful.exported.features)
+        assert "set never_new=['rater']" in repr(careful) and "never_new" not in repr(told)
         assert (told.verdict, any("rater" in n for n in told.exported.features)) == ("better", True)
 
     def test_a_table_with_dates_is_measured_on_later_rows_too(self, workspace, confined):
