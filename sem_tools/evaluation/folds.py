@@ -1,12 +1,14 @@
 """Takes a fold's rows through a trial's steps, checking each contract on the way."""
 
+import re
 import threading
 import time
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Protocol
 
+import numpy as np
 import pandas as pd
 
 from sem_tools.caching import Memo
@@ -21,6 +23,7 @@ from sem_tools.tables.columns import listed
 from sem_tools.tables.splits import Fold
 
 CACHED_CELLS = 20_000_000
+SHARED_PROGRAMS = 16
 
 
 @dataclass(frozen=True)
@@ -98,7 +101,9 @@ class FoldTransformer:
         self.dataset, self.folds, self.runner, self.probes = dataset, folds, runner, True
         rows = max(len(fold.train) + len(fold.valid) for fold in folds)
         self._inputs: Memo[FoldData] = Memo(len(folds))
-        self._outputs: Memo[FoldData] = Memo(max(len(folds), CACHED_CELLS // (10 * rows)))
+        room = max(len(folds), CACHED_CELLS // (10 * rows))
+        self._outputs: Memo[FoldData] = Memo(room)
+        self._on_all_rows: Memo[tuple[Fitted, float]] = Memo(min(room, SHARED_PROGRAMS))
 
     def after(self, steps: Sequence[FoldStep], fold: int) -> FoldData:
         """A fold's rows after these steps. Trials that start alike share that work."""
@@ -137,11 +142,11 @@ class FoldTransformer:
             train, valid = both[: len(train)], both[len(train) :].reset_index(drop=True)
         probing = self.probes and fold == 0 and row_wise and needs_sandbox(step.program)
         training = dataset.training(self.folds[fold].train)
-        if self._is_lookup(program) and data is self.after([], fold):
-            fitted = self._looked_up(step, fold)
+        if row_wise and self._runs_once(program) and data is self.after([], fold):
+            fitted, seconds = self._share_of(step, fold)
         else:
             fitted = step.fit(train, training, dataset.tables, [valid], keep_state=probing)
-        seconds = time.perf_counter() - started
+            seconds = time.perf_counter() - started
         for df, columns in ((data.train, fitted.train), (data.valid, fitted.batches[0])):
             if check:
                 check(df, columns, fitted.drop)
@@ -157,19 +162,36 @@ class FoldTransformer:
         asked_drops = tuple(dict.fromkeys([*data.asked_drops, *asked]))
         return replace(data.after(fitted), seconds=data.seconds + seconds, asked_drops=asked_drops)
 
-    @staticmethod
-    def _is_lookup(program: Program) -> bool:
-        """Whether it is one of ours that learns nothing, and only summarises side tables."""
-        return {item["kind"] for item in program.recipe or ()} - {"reserved"} == {
-            "summary"
-        } and is_template(program)
+    def _runs_once(self, program: Program) -> bool:
+        """Whether it learns nothing, and so gives a row the same output in every fold."""
+        if is_template(program):
+            return {item["kind"] for item in program.recipe or ()} - {"reserved"} == {"summary"}
+        return len(self.folds) > 1 and not re.search(r"\b(fit|prepare)\b", program.source)
 
-    def _looked_up(self, step: StepProxy, fold: int) -> Fitted:
-        """All folds of all evaluators share one pass over the side tables."""
-        X, tables = self.dataset.X, self.dataset.tables
-        whole = tables.once(step.program.source, lambda: step.fit(X, FitContext(), tables))
-        train, valid = (whole.train.iloc[rows].reset_index(drop=True) for rows in self.folds[fold])
-        return replace(whole, train=train, batches=[valid])
+    def _share_of(self, step: StepProxy, fold: int) -> tuple[Fitted, float]:
+        """A fold's part of one pass over all the folds' rows, and of the time that it took."""
+        X, tables, is_ours = self.dataset.X, self.dataset.tables, is_template(step.program)
+        # Our own lookups cannot tell of a sealed row, so one pass serves every evaluator.
+        rows = np.arange(len(X)) if is_ours else self._rows
+
+        def run() -> tuple[Fitted, float]:
+            started = time.perf_counter()
+            fitted = step.fit(X.iloc[rows].reset_index(drop=True), FitContext(), tables)
+            return fitted, time.perf_counter() - started
+
+        whole, seconds = (tables.once if is_ours else self._on_all_rows.get)(
+            step.program.source, run
+        )
+        train, valid = (
+            whole.train.iloc[rows.searchsorted(side)].reset_index(drop=True)
+            for side in self.folds[fold]
+        )
+        share = (len(train) + len(valid)) / len(rows)
+        return replace(whole, train=train, batches=[valid]), seconds * share
+
+    @cached_property
+    def _rows(self) -> np.ndarray:
+        return np.unique(np.concatenate([side for fold in self.folds for side in fold]))
 
     def _check_names(self, fitted: Fitted) -> None:
         if taken := [name for name in fitted.features if name in self.dataset.setup.ignored]:

@@ -15,6 +15,7 @@ from sem_mcp import create_server
 from sem_sandbox import Limits
 from sem_tools import InputError, ProgramError, Progress, SandboxSettings, Workspace
 from sem_tools.operators import FillNA
+from sem_tools.programs.runner import StepProxy
 from sem_tools.tools import Call, all_tools
 
 pytestmark = pytest.mark.usefixtures("confined")
@@ -235,3 +236,18 @@ def test_a_program_may_give_its_own_training_values_if_they_leave_the_row_out(wo
     y, near = (frame.y == "yes").to_numpy(), features.fit_transform(frame, frame.y)["near"]
     others = np.exp(-200 * ((frame.a * frame.b)[1:] - frame.a[0] * frame.b[0]) ** 2)
     assert near[0] == pytest.approx(np.average(y[1:], weights=others), abs=1e-5)
+
+
+@pytest.mark.parametrize("split", [{}, {"time": "day"}])
+def test_a_program_that_learns_nothing_runs_once_for_all_folds(workspace, monkeypatch, split):
+    frame = churn(600).assign(day=pd.date_range("2024-01-01", periods=600))
+    study, given = study_of(workspace, frame, folds=3, **split), []
+    fit = StepProxy.fit
+    monkeypatch.setattr(
+        StepProxy, "fit", lambda step, df, *a, **k: given.append(df) or fit(step, df, *a, **k)
+    )
+    plain = feature("df.a * df.b")
+    (once,) = study.tell([plain], parent=0, pruner=None)
+    assert len(given) == 1 and not given[0].a.isin(frame.a[study.sealed]).any()
+    (each,) = study.tell([f"{plain}\ndef fit(df):\n    return 0\n"], parent=0, pruner=None)
+    assert len(given) == 4 and once.score == each.score and once.seconds > 0
