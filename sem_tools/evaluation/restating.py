@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from sem_tools.errors import ProgramError
+from sem_tools.tables.columns import listed
 from sem_tools.tables.splits import Fold
 
 if TYPE_CHECKING:  # These load scikit-learn, which showing a study does not need.
@@ -69,5 +70,6 @@ def models_among(
     ]
 
 
-def model_warning(name: str) -> str:
-    return f"{name!r} is a model of most other columns, not new information."
+def model_warning(names: Sequence[str]) -> str:
+    verb = "is" if len(names) == 1 else "are each"
+    return f"{listed(names)} {verb} a model of most other columns, not new information."

@@ -112,8 +112,9 @@ class Trial(BaseModel, extra="forbid"):
 
     def remarks(self) -> list[str]:
         """What its author and its user should know of its features."""
-        models = self.diagnostics.models if self.diagnostics else []
-        return [model_warning(name) for name in models if name in self.features]
+        found = self.diagnostics.models if self.diagnostics else []
+        models = [name for name in found if name in self.features]
+        return [model_warning(models)] if models else []
 
     def gain(self, baseline: "Trial") -> float:
         """The gain on the folds that this trial ran; with no target, its own best measure."""
