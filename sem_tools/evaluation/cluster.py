@@ -43,11 +43,10 @@ class _ClusterEvaluator(Evaluator):
         import ray
 
         vars(self).update(vars(local))
+        settings = local.transformer.runner.settings
+        shared = ray.put((local.data, local.folds, settings, local._blocks, local._model))
         # In a list, so that a worker fetches the data only when it does not have it yet.
-        self._job = (
-            uuid.uuid4().hex,
-            [ray.put((local.data, local.folds, local.transformer.runner.settings, local._model))],
-        )
+        self._job = (uuid.uuid4().hex, [shared])
         self._task = ray.remote(num_cpus=1, max_retries=RETRIES, scheduling_strategy="SPREAD")(
             _run_fold
         )
@@ -74,8 +73,8 @@ def _run_fold(
     import ray
 
     def open_job() -> Evaluator:
-        data, folds, settings, model = ray.get(shared[0])
-        return Evaluator(data, folds, Runner(settings), model=model)
+        data, folds, settings, blocks, model = ray.get(shared[0])
+        return Evaluator(data, folds, Runner(settings), blocks, model)
 
     try:
         with using_cores(1):

@@ -30,6 +30,7 @@ from sem_tools.tables.table import Table
 
 MIN_GROUPS = 12
 MIN_MOMENTS = 8
+MIN_SPLIT_MOMENTS = 4  # One to learn from, two to validate on, and one to judge.
 MIN_FOCUS_ROWS = 5
 
 
@@ -218,7 +219,7 @@ def _splitter(X: pd.DataFrame, problem: Problem) -> Splitter:
         kind_of(X[problem.time]) not in ("date", "number") or X[problem.time].hasnans
     ):
         raise InputError(f"The time column {problem.time!r} needs a date or a number in every row.")
-    split, least = problem.time or problem.group, MIN_MOMENTS if problem.time else MIN_GROUPS
+    split, least = problem.time or problem.group, MIN_SPLIT_MOMENTS if problem.time else MIN_GROUPS
     if problem.target and split and (count := X[split].nunique()) < least:
         raise InputError(f"{split!r} has {count} values; splitting by it takes {least}.")
     return Splitter(groups=groups, times=times)

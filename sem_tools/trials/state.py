@@ -27,7 +27,7 @@ from sem_tools.storage import Storage
 from sem_tools.tables.catalog import TableCatalog
 from sem_tools.tables.columns import listed
 from sem_tools.tables.seals import Seals
-from sem_tools.tables.splits import Fold
+from sem_tools.tables.splits import Fold, Splitter
 from sem_tools.tables.table import Table
 from sem_tools.trials.records import Records
 from sem_tools.trials.trial import Trial, comparable_gains
@@ -108,9 +108,18 @@ class StudyState:
 
         goal, rows = self.data.optional_goal, self.training_rows
         model = goal.model.quick if goal and self._screens_quickly else None
-        return Evaluator(
-            self.data, self.data.focused(self.folds_of(rows)), self.runner, None, model
-        )
+        folds = self.data.focused(self.folds_of(rows))
+        return Evaluator(self.data, folds, self.runner, self._blocks(folds), model)
+
+    def _blocks(self, folds: Sequence[Fold]) -> Splitter | None:
+        """What intervals resample. A study with stored scores keeps to what they did."""
+        from sem_tools.evaluation.shifted import blocks_for
+
+        if self.data.splitter.times is None or not self.records.fact(
+            "few periods resample entities", lambda: not self.records.trials()
+        ):
+            return None
+        return blocks_for(self.data, self.shifts(), folds, self.data.splitter)
 
     @cached_property
     def quick_evaluator(self) -> "Evaluator":
@@ -251,7 +260,7 @@ class StudyState:
 
     def _screener(self, rows: np.ndarray) -> "Evaluator":
         folds = self.folds_of(rows, min(self.problem.folds, SEARCH_FOLDS))
-        return self.evaluator.on(folds, model=self.data.goal.model.quick)
+        return self.evaluator.on(folds, self._blocks(folds), self.data.goal.model.quick)
 
     def trials(self) -> list[Trial]:
         """All trials, by id. The first is the baseline, which is scored on first use."""

@@ -175,3 +175,14 @@ def test_improve_goes_from_a_question_to_an_export_that_needs_only_its_tables(tm
     found = found.sort_values(["cutoff", "customer_id"], ignore_index=True)
     assert_same(found, expected[[name for name in result.exported.features if name in found]])
     assert result.pipeline.predict_proba(rows[-5:]).shape == (5, 2)
+
+
+@pytest.mark.parametrize("cutoffs", [4, 7])
+def test_a_few_cutoffs_are_enough_and_their_intervals_have_width(workspace, cutoffs):
+    rows = lapses(TABLES)
+    rows = rows[rows["cutoff"].rank(method="dense") > 8 - cutoffs]
+    when = {"time": "cutoff", "horizon": "28d", "workspace": workspace}
+    result = sem_tools.improve(rows, "lapses", database=TABLES, **when)
+    searched = result.trial.score.gain_over(result.study.trial(0).score)
+    assert result.exported.features and result.evidence.gain.value > 0
+    assert searched.low < searched.value - 0.01
