@@ -133,7 +133,14 @@ def report(label, folder, features, rows, by_hand=None):
     lines = [len(path.read_text().splitlines()) for path in sorted(folder.glob("features*.py"))]
     print(f"{label}: {lines[0]} lines, and {lines[1]} of support")
     calls = {"a dict": (features.transform, dicts), "a frame": (features.transform, frames)}
-    for name, call in (calls | ({"by hand": (by_hand, frames)} if by_hand else {})).items():
+    if by_hand:
+        steps = list(zip(features.steps(), features.states_, strict=True))
+        calls["the feature functions alone"] = (
+            lambda df: [step.transform(df, state) for step, state in steps],
+            frames,
+        )
+        calls["by hand"] = (by_hand, frames)
+    for name, call in calls.items():
         print(f"  one row, {name}: {1000 * statistics.median(seconds(*call)):.2f} ms")
     for batch in (rows[:1000], rows[:100_000], rows) if by_hand else ():
         ours, theirs = (min(seconds(call, [batch] * 5)) for call in (features.transform, by_hand))

@@ -1,6 +1,6 @@
-"""CPU time and peak memory of reading and loading CSV files, beside `pandas.read_csv`.
+"""Time, CPU time and peak memory of reading and loading CSV files, beside `pandas.read_csv`.
 
-Each reader runs in a fresh process that has read one tiny file, and the least of three runs counts.
+Each reader runs in a fresh process that has read one tiny file, and the least of five runs counts.
 Linux only. Usage: python benchmarks/files.py [FILE ...]; with no file, on made-up ones.
 """
 
@@ -19,7 +19,7 @@ import pandas as pd
 from sem_tools import Workspace
 from sem_tools.tables import read_table
 
-RUNS = 3
+RUNS = 5
 READERS = ("pandas", "read", "load")
 MIXED = [
     "range",
@@ -66,15 +66,15 @@ def peak_mb() -> float:
     return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
 
 
-def measured(reader: str, path: Path) -> tuple[float, float]:
-    """CPU seconds and megabytes."""
+def measured(reader: str, path: Path) -> tuple[float, float, float]:
+    """Seconds, CPU seconds and megabytes."""
     with tempfile.TemporaryDirectory() as home:
         read = {"pandas": pd.read_csv, "read": read_table, "load": Workspace(home).load}[reader]
         (tiny := Path(home, "tiny.csv")).write_text("a,b\n1,x\n2,y\n")
         read(tiny)
-        memory, started = peak_mb(), time.process_time()
+        memory, clock, cpu = peak_mb(), time.perf_counter(), time.process_time()
         read(path)
-        return time.process_time() - started, peak_mb() - memory
+        return time.perf_counter() - clock, time.process_time() - cpu, peak_mb() - memory
 
 
 def main() -> None:
@@ -88,14 +88,15 @@ def main() -> None:
     ):
         for path in list(map(Path, sys.argv[1:])) or made_up(Path(folder)):
             runs = [(r, *pool.submit(measured, r, path).result()) for r in READERS * RUNS]
-            least = pd.DataFrame(runs, columns=["reader", "cpu", "mb"]).groupby("reader").min()
-            times = least["cpu"] / least["cpu"]["pandas"]
-            cells = [f"{least['cpu'][r] * 1e3:,.0f} ms, {least['mb'][r]:,.0f} MB" for r in READERS]
+            least = pd.DataFrame(runs, columns=["reader", "s", "cpu", "mb"]).groupby("reader").min()
+            peer, ours = least.loc["pandas"], (least.loc[reader] for reader in READERS[1:])
             rows, width = pd.read_csv(path, low_memory=False).shape
             print(
-                f"| {path.stem} | {rows:,} x {width:,} | {path.stat().st_size / 1e6:,.1f} MB "
-                f"| {cells[0]} | {times['read']:.1f} times: {cells[1]} "
-                f"| {times['load']:.1f} times: {cells[2]} |",
+                f"| {path.stem} | {rows:,} x {width:,} | {path.stat().st_size / 1e6:,.1f} MB",
+                f"{peer.s * 1e3:,.0f} ms, {peer.mb:,.0f} MB",
+                *(f"{r.s / peer.s:.1f} ({r.cpu / peer.cpu:.1f}), {r.mb:,.0f} MB" for r in ours),
+                sep=" | ",
+                end=" |\n",
                 flush=True,
             )
 

@@ -7,9 +7,7 @@ import pandas as pd
 def number(column: pd.Series) -> pd.Series:
     """The column as floats; what is not a finite number is missing."""
     if column.dtype == np.float64 and not np.isinf(column.values).any():
-        numbers = column.copy()  # Twice as quick as a new Series.
-        numbers.name = None
-        return numbers
+        return column.rename(None)
     numbers = column if column.dtype.kind in "iufb" else pd.to_numeric(column, errors="coerce")
     values = numbers.to_numpy(float, na_value=np.nan)
     return pd.Series(np.where(np.isinf(values), np.nan, values), column.index, copy=False)

@@ -18,7 +18,11 @@ import pandas as pd
 
 from sem_tools.tables.frames import EXACT_IN_FLOAT
 
-NUMPY_NUMBERS = (np.float64, np.float32, np.int64, np.int32, np.int16, np.int8, np.bool_)
+PYTHON_TYPES = {
+    **dict.fromkeys((np.float64, np.float32), float),
+    **dict.fromkeys((np.int64, np.int32, np.int16, np.int8), int),
+    np.bool_: bool,
+}
 ONE_ROW = pd.RangeIndex(1)
 ISO_MOMENT = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?(Z|[+-]\d\d:\d\d)?)?")
 
@@ -48,7 +52,7 @@ def cells_of(df: pd.DataFrame) -> dict[str, Any]:
     """The first row as Python objects."""
     first = df.iloc[0]  # The quicker way, but it brings plain numbers to one type.
     cells = first.values if first.dtype == object else df.to_numpy(object)[0]
-    plain = (cell.item() if isinstance(cell, NUMPY_NUMBERS) else cell for cell in cells)
+    plain = [PYTHON_TYPES[type(c)](c) if type(c) in PYTHON_TYPES else c for c in cells]
     return dict(zip(df.columns.tolist(), plain, strict=True))
 
 
@@ -88,7 +92,7 @@ def plain_cell(cell: Any, dtype: Any, date_format: str) -> Any:
             return pd.Categorical.from_codes([dtype.categories.get_loc(cell)], dtype=dtype)
     elif isinstance(dtype, pd.StringDtype):
         if cell is None or (kind is str and is_tidy_text(cell)):
-            return dtype.construct_array_type()._from_sequence([cell], dtype=dtype)
+            return _text_cell(cell, dtype)
     elif dtype.kind == "M":
         return _plain_date(cell, dtype, date_format)
     elif dtype.kind in "iufb" and not isinstance(dtype, pd.SparseDtype):
@@ -101,6 +105,12 @@ def plain_cell(cell: Any, dtype: Any, date_format: str) -> Any:
         if cell is None and dtype.kind != "b":
             return np.array([np.nan], dtype if dtype.kind == "f" else float)
     return None
+
+
+@functools.lru_cache(maxsize=1024)
+def _text_cell(cell: str | None, dtype: Any) -> Any:
+    """Most texts are levels, which come again. `frame_of` hands out copies only."""
+    return dtype.construct_array_type()._from_sequence([cell], dtype=dtype)
 
 
 def _fits(cell: Any, dtype: np.dtype) -> bool:

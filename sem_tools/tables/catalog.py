@@ -28,6 +28,9 @@ from sem_tools.tables.source import DELIMITED, PARQUET, Source
 from sem_tools.tables.table import Reading, Table, TableRecord, table_id
 
 TABLES_IN_MEMORY = 8
+WRITTEN_AT_ONCE, PACKED_AT_ONCE = 2**14, 2**20
+QUICK_PACKING = -20
+"""A zstd level. The default one takes as long as `read_csv` on digits."""
 
 
 class TableCatalog:
@@ -218,13 +221,16 @@ def _spelling(record: TableRecord) -> tuple[object, ...]:
 
 
 def _write_typed(frame: pd.DataFrame, path: Path) -> None:
-    """Dictionaries and statistics take longer than the rest, and nothing here needs them."""
-    frame.to_parquet(path, use_dictionary=False, write_statistics=False, write_page_checksum=True)
+    """Compression, dictionaries and statistics each take longer than the writing itself."""
+    plain = {"compression": None, "use_dictionary": False, "write_statistics": False}
+    frame.to_parquet(path, **plain, write_page_checksum=True, write_batch_size=WRITTEN_AT_ONCE)
 
 
 def _pack(data: bytes, path: Path) -> None:
-    with pa.output_stream(path, compression="zstd") as file:
-        file.write(data)
+    codec, view = pa.Codec("zstd", QUICK_PACKING), memoryview(data)
+    with path.open("wb") as file:  # Frames that follow each other read as one stream.
+        for start in range(0, len(data), PACKED_AT_ONCE):
+            file.write(codec.compress(view[start : start + PACKED_AT_ONCE]))
 
 
 def _unknown(id: str) -> InputError:

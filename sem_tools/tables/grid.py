@@ -87,7 +87,8 @@ def _tidied(grid: list[pa.Array], as_text: bool) -> tuple[pa.Table, np.ndarray]:
     columns, is_filled = {}, np.zeros(len(grid[0]), dtype=bool)
     for place, column in enumerate(grid):
         cells = in_one_piece(column) if as_text else trimmed(in_one_piece(column))
-        filled = np.diff(buffers_of(cells)[0]) > 0
+        offsets, _ = buffers_of(cells)
+        filled = offsets[1:] > offsets[:-1]
         if cells.null_count:
             filled &= np.array(cells.is_valid())
         if count := np.count_nonzero(filled):

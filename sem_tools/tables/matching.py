@@ -44,6 +44,9 @@ def all_match(cells: pd.Series, pattern: str) -> bool:
 
 
 def matched(cells: pa.Array, pattern: str) -> pa.Array:
+    if r"\pL" in pattern and pc.all(pc.string_is_ascii(cells)).as_py():
+        # Compiling the class of all letters takes milliseconds.
+        pattern = pattern.replace(r"[^\pL", "[^A-Za-z").replace(r"\pL", "[A-Za-z]")
     return pc.match_substring_regex(cells, f"^(?:{pattern})$")
 
 

@@ -9,10 +9,9 @@ from pyarrow import csv
 
 from sem_tools.tables.delimited import DECLARED, SAMPLE_BYTES
 from sem_tools.tables.limits import MAX_COLUMNS, check_width
-from sem_tools.tables.text_column import TextColumn, in_one_piece
+from sem_tools.tables.text_column import SCANNED_AT_ONCE, TextColumn, in_one_piece
 
 BLOCK_BYTES, BLOCK_BYTES_A_COLUMN = 2**23, 2**14
-SCANNED_AT_ONCE = 2**20
 
 
 def regular_grid(text: bytes, separator: bytes) -> list[pa.Array] | None:

@@ -19,6 +19,8 @@ from sem_tools.tables.matching import FIRST_CELLS, MISSING_MARKS, matched
 
 MARKS_START_WITH = {ord(mark[0]) for mark in MISSING_MARKS.to_pylist()}
 SIDE_BY_SIDE_FROM_ROWS = 50_000
+SCANNED_AT_ONCE = 2**18
+"""Bytes, which stay in the cache."""
 T = TypeVar("T")
 R = TypeVar("R")
 TEXT = pd.StringDtype("pyarrow", na_value=np.nan)
@@ -94,7 +96,9 @@ class TextColumn:
         """Whether one of these occurs in the bytes, which know no borders between cells."""
         if not len(self.bytes) or self.bytes.max() < min(map(max, texts)):
             return False
-        return any(map(self.bytes.tobytes().__contains__, texts))
+        size = SCANNED_AT_ONCE + max(map(len, texts))
+        parts = (self.bytes[at : at + size] for at in range(0, len(self.bytes), SCANNED_AT_ONCE))
+        return any(text in part for part in map(np.ndarray.tobytes, parts) for text in texts)
 
     def without_missing_marks(self) -> "TextColumn":
         if self.ends_in_digits or not any(
