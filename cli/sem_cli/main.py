@@ -29,6 +29,7 @@ MODULES = (
 def main(arguments: Sequence[str] | None = None) -> int:
     if arguments is None:  # The process is ours.
         atexit.register(gc.freeze)  # Spares the exit a search for garbage.
+        gc.set_threshold(10_000)  # Or scikit-learn's import alone sets off two full searches.
     _write_any_character()
     options = None
     try:

@@ -42,9 +42,11 @@ def register(commands: Any) -> None:
         parser.add_argument("--target", metavar="COLUMN", help="with FILE: score by predicting it")
         parser.add_argument("--program", metavar="FILE", type=Path, help="a program that you wrote")
         parser.add_argument("--out", metavar="FILE", help="write the new table here")
-        if "table" in tool.arguments.model_fields:
+        if table := tool.arguments.model_fields.get("table"):
             parser.add_argument(
-                "--table", required=True, help="the side table: a file, or its name in the study"
+                "--table",
+                required=table.is_required(),
+                help="the side table: a file, or its name in the study",
             )
         add_fields(parser, tool.arguments, skip=OWN_OPTIONS)
         add_json_option(parser)
@@ -116,7 +118,7 @@ def _advice(reply: dict[str, Any], options: argparse.Namespace) -> Iterator[str]
         yield f"Next: {command_line(tools.submit_programs, reply)}"
     elif not options.out:
         yield "No file was written. For the new table, add --out NEW_FILE, or run:"
-        yield f"{command_line(tools.apply, reply | reply['trials'][-1])} --out NEW_FILE"
+        yield command_line(tools.apply, reply | reply["trials"][-1])
 
 
 def _study_of_file(call: Call, tool: Tool, options: argparse.Namespace) -> dict[str, str]:

@@ -114,6 +114,8 @@ def command_line(tool: Tool, known: dict[str, Any]) -> str:
     for name, field in fields.items():
         if name == "programs":
             words.append("FILE")
+        elif name == "out" and tool.name == "apply":  # Without it, no file is written.
+            words.append("--out NEW_FILE")
         elif name in ("study", "trial", "operator", "parent") and name in known:
             words.append(f"--{name} {known[name]}")
         elif field.is_required():

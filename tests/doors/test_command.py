@@ -2,11 +2,13 @@ import io
 import json
 import os
 import re
+import sqlite3
 import subprocess
 import sys
 
 import pytest
 from scripted import ScriptedModel
+from shop import lapses, shop
 from support import PRODUCT, churn, study_of
 
 from sem_cli import main
@@ -133,6 +135,26 @@ def test_an_operator_works_on_a_study_and_speaks_in_sentences(run, tmp_path):
     assert run("studies")[1].splitlines()[1].split()[:3] == [study, "gaps.csv", "2"]
     assert "--program FILE" in run("sem_select", "--study", study)[2]
     assert "leave those options out" in run("sem_clean", "--study", study, "--as-text")[2]
+
+
+def test_the_advice_after_a_review_writes_a_file(run, tmp_path):
+    (tmp_path / "gaps.csv").write_text(GAPS)
+    study = json.loads(run("sem_clean", "gaps.csv", "--json")[1])["study"]
+    advice = run("review", study)[1].splitlines()[-1]
+    run(*advice.replace("NEW_FILE", "clean.csv").split()[2:])
+    assert (tmp_path / "clean.csv").read_text() == GAPS
+
+
+def test_aggregates_of_a_whole_database_need_no_table(run):
+    with sqlite3.connect("shop.db") as database:
+        for name, table in (tables := shop(customers=60)).items():
+            table.to_sql(name, database, index=False)
+    lapses(tables).to_csv("rows.csv", index=False)
+    words = ["--target", "lapses", "--time", "cutoff", "--database", "shop.db"]
+    study = json.loads(run("define_problem", "rows.csv", *words)[1])["study"]
+    code, out, _ = run("sem_agg_features", "--study", study, "--author", "agent")
+    assert code == 0 and "orders" in out
+    assert "Name the side table" in run("sem_agg_features", "rows.csv")[2]
 
 
 def test_a_file_gets_only_the_job_that_was_asked_for(run, tmp_path):
