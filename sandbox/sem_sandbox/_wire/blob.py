@@ -6,7 +6,7 @@ import mmap
 import os
 import sys
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 
 import numpy as np
@@ -69,20 +69,30 @@ def seal(descriptor: int) -> None:
     checked(libc().fcntl(descriptor, add_seals, every_seal))
 
 
-def allocate(descriptor: int, size: int) -> None:
-    """Size a memory file, in huge pages if the kernel can: they fill, map and free far faster."""
+def allocate(descriptor: int, size: int) -> Iterator[int]:
+    """Size a memory file, in huge pages if the kernel can: they fill, map and free far faster.
+
+    Yields how much is ready after each page, which is quickest to fill while it is still in cache.
+    """
     os.ftruncate(descriptor, size)
     starts = range(0, size - _HUGE_PAGE + 1, _HUGE_PAGE)
+    pages = map_privately(descriptor, len(starts) * _HUGE_PAGE)
     for start in starts:
         os.pwrite(descriptor, b"\0", start)  # The kernel collapses no range that is wholly empty.
-    pages = map_privately(descriptor, len(starts) * _HUGE_PAGE)
-    libc().madvise(pages.ctypes.data, len(pages), _MADV_COLLAPSE)  # Fails before Linux 6.1.
+        libc().madvise(pages.ctypes.data + start, _HUGE_PAGE, _MADV_COLLAPSE)  # New in Linux 6.1.
+        yield start + _HUGE_PAGE
+    yield size
 
 
 def write_parts(descriptor: int, parts: Sequence[Bytes]) -> None:
-    allocate(descriptor, sum(map(len, parts)))
+    pages, ready, end = allocate(descriptor, sum(map(len, parts))), 0, 0
     with os.fdopen(descriptor, "wb", closefd=False) as file:
-        file.writelines(part.data for part in parts)
+        for piece in (
+            p[at : at + _HUGE_PAGE] for p in parts for at in range(0, len(p), _HUGE_PAGE)
+        ):
+            if (end := end + len(piece)) > ready:
+                ready = next(pages)
+            file.write(piece.data)
 
 
 def map_privately(descriptor: int, size: int, offset: int = 0) -> Bytes:

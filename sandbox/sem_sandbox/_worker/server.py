@@ -85,8 +85,7 @@ class _Server:
             os.close(self._held.pop(key))
         for key, size in header["send"]:
             descriptor = self._held[key] = memory_file()
-            allocate(descriptor, size)
-            with mmap.mmap(descriptor, size) as pages:
+            with mmap.mmap(descriptor, max(allocate(descriptor, size))) as pages:
                 self._channel.fill(pages)
             seal(descriptor)
         inputs = [self._held[key] for key in header["inputs"]]
