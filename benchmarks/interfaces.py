@@ -1,9 +1,9 @@
-"""Times every tool through Python, the command, MCP and LangChain, each from a cold start.
+"""Times every tool through Python, the command, MCP and LangChain, and prints a Markdown table.
 
     python benchmarks/interfaces.py [ROWS ...]
 
-Each interface makes the same calls on a made-up table, in a workspace of its own. The model is a
-small one, so that what the interface adds can be seen. Operators return their briefs.
+Each interface makes the same calls on made-up files, from a cold start and in a workspace of its own.
+The model is a small one, so that what the interface adds can be seen. The figures are seconds.
 """
 
 import json
@@ -20,6 +20,7 @@ FEATURES = {"ab": "The label follows this product."}
 def transform(df):
     return {"ab": df["a"] * df["b"]}
 """
+QUESTION = {"entity": "shops", "period": "2d", "label": "SELECT count(*) FROM sales"}
 SMALL_MODEL = {"n_estimators": 30, "learning_rate": 0.2, "num_leaves": 8}
 
 
@@ -34,37 +35,51 @@ def write_files(rows, folder):
     frame.assign(y=frame.a * frame.b + random.normal(size=rows) > 0).to_csv(
         folder / "data.csv", index=False
     )
-    frame[["shop", "c"]].drop_duplicates("shop").to_csv(folder / "shops.csv", index=False)
-    log = frame[["shop"]].assign(time=random.integers(0, 40 * 86_400, rows))
-    log.to_csv(folder / "log.csv", index=False)
+    (folder / "database").mkdir()
+    frame[["shop", "c"]].drop_duplicates("shop").to_csv(folder / "database/shops.csv", index=False)
+    times = pd.Timestamp("2024-01-01") + pd.to_timedelta(random.integers(0, 40 * 86_400, rows), "s")
+    frame[["shop", "a"]].assign(time=times).to_csv(folder / "database/sales.csv", index=False)
     (folder / "program.py").write_text(PROGRAM)
 
 
 def every_tool(call):
-    table, shops = (call("load_table", path=f"{name}.csv")["table"] for name in ("data", "shops"))
-    problem = {"table": table, "target": "y", "estimator_params": SMALL_MODEL}
-    sides = {"shops": {"table": shops, "on": {"shop": "shop"}}}
-    study = call("define_problem", **problem, side_tables=sides)["study"]
+    """`call(tool, what, **arguments)`, where `what` tells a tool's calls apart."""
+    table = call("load_table", path="data.csv")["table"]
     call("profile_table", table=table)
+    study = call("define_problem", table=table, target="y", estimator_params=SMALL_MODEL)["study"]
     call("query", study=study, sql="select city, avg(a) from data group by city")
-    call("sem_gen_features", study=study)
+    call("explore", study=study, code="print(df.groupby('city').residual.mean())")
+    call("sem_gen_features", "a brief", study=study, author="agent")
     call("submit_programs", study=study, programs=[PROGRAM])
-    for tool in ("show_study", "optimize", "get_verdict", "export"):
+    for tool in ("show_study", "get_verdict"):
         call(tool, study=study)
+    call("export", study=study, folder="export")
+    call("predict", export="export", path="data.csv")
     call("apply", study=study, out="applied.parquet")
-    call("improve", study=study)
-    call("eureka", study=study, rounds=1)
-    side = {"table": "shops", "on": {"shop": "shop"}}
-    for tool, arguments in {
-        "sem_agg_features": side,
-        "sem_join": side,
-        "sem_extract_features": {"columns": ["shop"]},
-        "sem_fillna": {"column": "city"},
-        "sem_refine": {"column": "city"},
-        **{f"sem_{name}": {} for name in ("clean", "select", "augment", "choose")},
-    }.items():
-        call(tool, study=study, **arguments)
-    call("warn_of_surges", log="log.csv", entity="shop", time="time", kind="events")
+    call("optimize", study=study, steps=2)
+    call("eureka", "to its first brief", study=study, rounds=1)
+    call("sem_extract_features", "a brief", study=study, columns=["shop"], author="agent")
+    for tool in ("sem_select", "sem_augment", "sem_choose"):
+        call(tool, "a brief", study=study, author="agent")
+
+    builtin = {"study": call("define_problem", "no target", table=table)["study"]}
+    builtin["author"] = "builtin"
+    call("sem_clean", **builtin)
+    call("review", study=builtin["study"])
+    call("sem_refine", column="city", **builtin)
+    call("sem_fillna", column="city", **builtin)
+    call("sem_join", table="database/shops.csv", on={"shop": "shop"}, **builtin)
+    call("edit_trial", study=builtin["study"], remove=["sem_join"])
+
+    problem = {"target": "sales", "task": "regression", "estimator_params": SMALL_MODEL}
+    problem |= {"database": "database", "horizon": "2d"}
+    study = call("define_problem", "a database", table=QUESTION, **problem)["study"]
+    call("sem_agg_features", "a database", study=study, author="builtin")
+    call("export", "a database", study=study)
+
+    study = call("define_problem", "the default model", table=table, target="y")["study"]
+    call("improve", "the default model", study=study)
+    call("warn_of_surges", log="database/sales.csv", entity="shop", time="time", kind="events")
 
 
 @contextmanager
@@ -72,20 +87,28 @@ def python():
     from sem_graphs import all_tools
     from sem_tools import Workspace
     from sem_tools.progress import Progress
+    from sem_tools.tables.options import ReadOptions
     from sem_tools.tools import Call
 
+    def run(name, arguments):
+        if name != "predict":
+            return tools[name].run(call, arguments)
+        from sem_tools.predicting import predict_file
+
+        return predict_file(*map(Path, arguments.values()), None, {}, ReadOptions())
+
     tools, call = {tool.name: tool for tool in all_tools()}, Call(Workspace(), Progress())
-    yield lambda name, arguments: tools[name].run(call, arguments)
+    yield run
 
 
 @contextmanager
 def command():
     def run(name, arguments):
         words = {"eureka": ["--planner", "agent", "--factory", "agent"]}.get(name, [])
-        if name.startswith("sem_") and "author" not in arguments:
-            words = ["--author", "agent"]
-        if name == "improve":
+        if name == "improve":  # It starts from the file, and exports too.
             arguments, words = {"target": "y"}, ["data.csv"]
+        if name == "predict":
+            arguments, words = {}, list(arguments.values())
         for option, value in arguments.items():
             values = value if isinstance(value, list) else [value]
             values = [v if isinstance(v, str) else json.dumps(v) for v in values]
@@ -95,7 +118,9 @@ def command():
                 else [f"--{option.replace('_', '-')}", *values]
             )
         line = [sys.executable, "-m", "sem_cli", name, *words, "--json"]
-        return json.loads(subprocess.run(line, check=True, capture_output=True).stdout)
+        done = subprocess.run(line, capture_output=True, text=True)
+        assert not done.returncode, done.stderr
+        return json.loads(done.stdout)
 
     yield run
 
@@ -128,42 +153,45 @@ def langchain():
     yield lambda name, arguments: json.loads(tools[name].invoke(arguments))
 
 
-INTERFACES = {door.__name__: door for door in (python, command, mcp, langchain)}
+INTERFACES = {"Python": python, "Command": command, "MCP": mcp, "LangChain": langchain}
+NO_TOOL = {("MCP", "predict"), ("LangChain", "predict")}
 
 
 def timings(interface):
     started = time.perf_counter()
     with INTERFACES[interface]() as run:
-        seconds = {"start": time.perf_counter() - started}
+        seconds = {"Start": time.perf_counter() - started}
 
-        def call(name, **arguments):
+        def call(name, what="", /, **arguments):
+            if (interface, name) in NO_TOOL:
+                return None
             started = time.perf_counter()
             reply = run(name, arguments)
-            seconds.setdefault(name, time.perf_counter() - started)
+            seconds[f"`{name}`{what and ', '}{what}"] = time.perf_counter() - started
             return reply
 
         every_tool(call)
-    return seconds
+    return {**seconds, "**All**": sum(seconds.values())}
 
 
 def main(sizes):
-    import pandas as pd
-
     for rows in sizes:
-        found = {}
+        found = []
         for interface in INTERFACES:
             with tempfile.TemporaryDirectory() as home:
                 write_files(rows, Path(home))
                 line = [sys.executable, Path(__file__).resolve(), interface]
-                environment = {**os.environ, "SEM_TOOLS_HOME": home}
-                found[interface] = json.loads(
-                    subprocess.check_output(line, cwd=home, env=environment)
-                )
-        print(f"{rows:,} rows\n{pd.DataFrame(found).round(2).to_string()}", flush=True)
+                environment = {**os.environ, "SEM_TOOLS_HOME": str(Path(home, "workspace"))}
+                found.append(json.loads(subprocess.check_output(line, cwd=home, env=environment)))
+        print(f"| {rows:,} rows | {' | '.join(INTERFACES)} |\n| --- |{' ---: |' * len(found)}")
+        for call in found[0]:
+            cells = (f"{each[call]:.2f}" if call in each else "" for each in found)
+            print(f"| {call} | {' | '.join(cells)} |")
+        print(flush=True)
 
 
 if __name__ == "__main__":
     if sys.argv[1:] and sys.argv[1] in INTERFACES:
         print(json.dumps(timings(sys.argv[1])))
     else:
-        main([int(rows) for rows in sys.argv[1:]] or [1000, 100_000])
+        main([int(rows) for rows in sys.argv[1:]] or [1000])

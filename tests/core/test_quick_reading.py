@@ -8,13 +8,17 @@ import re
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from sem_tools.digests import digest
 from sem_tools.tables import read_table, text_column
+from sem_tools.tables.catalog import PACKED_AT_ONCE
 from sem_tools.tables.delimited import Delimited
+from sem_tools.tables.margins import NUMBER_OR_DATE
+from sem_tools.tables.matching import matched
 from sem_tools.tables.numbers import plain_numbers
 from sem_tools.tables.regular import regular_grid
 from sem_tools.tables.table import table_id
@@ -81,3 +85,27 @@ def test_columns_that_are_read_side_by_side_keep_their_order(tmp_path, monkeypat
     id = table_id(frame)
     monkeypatch.setattr(text_column, "SIDE_BY_SIDE_FROM_ROWS", 1)
     assert table_id(read_table(tmp_path / "t.csv").frame) == id
+
+
+@settings(seeded, max_examples=40)
+@given(st.lists(st.text("1aZ_ é", max_size=6), max_size=3))
+def test_letters_match_alike_in_ascii_and_beyond(texts):
+    cells = pa.array(texts, pa.large_string())
+    expected = pc.match_substring_regex(cells, f"^(?:{NUMBER_OR_DATE})$")
+    assert matched(cells, NUMBER_OR_DATE).equals(expected)
+
+
+def test_text_is_found_across_the_parts_that_are_scanned():
+    cells = pa.array(["a" * (text_column.SCANNED_AT_ONCE - 1), "\u00a0é"], pa.large_string())
+    assert TextColumn("", cells).has_any("\u00a0".encode())
+    assert not TextColumn("", cells).has_any("ä".encode())
+
+
+def test_a_file_that_is_packed_in_parts_comes_back_whole(tmp_path, workspace):
+    text = "n,word\n" + "".join(f"{n}.50,w{n}\n" for n in range(PACKED_AT_ONCE // 8))
+    (tmp_path / "t.csv").write_text(text)
+    table = workspace.load(tmp_path / "t.csv")
+    assert (
+        workspace.tables.original(table).written(table.frame, tmp_path / "o.csv")[0]
+        == text.encode()
+    )
