@@ -19,9 +19,8 @@ import pandas as pd
 from sem_tools.tables.frames import EXACT_IN_FLOAT
 
 PYTHON_TYPES = {
-    **dict.fromkeys((np.float64, np.float32), float),
-    **dict.fromkeys((np.int64, np.int32, np.int16, np.int8), int),
-    np.bool_: bool,
+    kind: type(kind().item())
+    for kind in (np.float64, np.float32, np.int64, np.int32, np.int16, np.int8, np.bool_)
 }
 ONE_ROW = pd.RangeIndex(1)
 ISO_MOMENT = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?(Z|[+-]\d\d:\d\d)?)?")
