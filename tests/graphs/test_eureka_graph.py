@@ -89,7 +89,7 @@ def test_a_loser_of_one_search_can_win_a_stricter_one(workspace):
     frame = frame.assign(y=np.sin(4 * frame["a"] * frame["b"]), c=frame["a"] + frame["c"] / 15)
     study, other = study_of(workspace, frame, folds=3), {**PRODUCT, "columns": ["b", "c"]}
     plan = {"planner": lambda state: {"plan": [PRODUCT, other]}, "rounds": 1}
-    assert study.trial(run_eureka(study, **plan).history[1].trial).status == "pruned"
+    assert run_eureka(study, **plan).history[1].trial in study.records.rejected()
     stricter = run_eureka(study, only("product", forbidden_columns=["a"]), **plan)
     assert list(stricter.trial.features) == ["product_b_c"]
 

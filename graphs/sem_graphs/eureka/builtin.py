@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from sem_graphs.eureka.lineage import ORIGIN, next_step
 from sem_graphs.eureka.state import EurekaRun
 from sem_tools.authors import builtin_steps
+from sem_tools.digests import digest
 from sem_tools.operators import Step
 from sem_tools.programs import KINDS, Program, Template, program_for
 from sem_tools.progress import Progress
@@ -17,11 +18,22 @@ if TYPE_CHECKING:
 
 def with_builtin(study: "Study", trial: Trial, run: EurekaRun, progress: Progress) -> Trial:
     """The trial with those features, if they raise its score and it has none of them yet."""
-    if run.pack.constraints.allowed_templates is not None:
+    if (rules := run.pack.constraints).allowed_templates is not None:
         return trial
     if any(step.program.recipe and step.name.startswith(BUILT_IN) for step in trial.steps):
         return trial
+    asked = digest(
+        trial.id, rules.forbidden_columns, rules.max_columns, run.retire, list(study.data.tables)
+    )
+    # A node runs again when its question is answered, and a search can take minutes.
+    found = study.records.fact(
+        f"eureka start {asked}", lambda: _searched(study, trial, run, progress).id
+    )
+    study.accept({found} - {trial.id})
+    return study.trial(found)
 
+
+def _searched(study: "Study", trial: Trial, run: EurekaRun, progress: Progress) -> Trial:
     def add_if_better(found: Step) -> Step | None:
         nonlocal trial
         columns, name = list(study.inputs(trial.steps).df), next_step(trial, BUILT_IN)

@@ -7,17 +7,19 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from sem_graphs.eureka.compiling import checked, compile_item
+from sem_graphs.eureka.control import added_by, control_of
 from sem_graphs.eureka.enforcing import check_reads
 from sem_graphs.eureka.history import Attempt
 from sem_graphs.eureka.lineage import ORIGIN, SUMMARIES, next_step, operator_for
 from sem_graphs.eureka.own_gain import is_own_gain
 from sem_graphs.eureka.profiles import Profile
-from sem_graphs.eureka.state import EurekaRun
+from sem_graphs.eureka.state import NO_MODEL, EurekaRun
+from sem_graphs.eureka.together import relied_on
 from sem_tools.errors import ProgramError
-from sem_tools.evaluation import CAREFUL, SEARCH_ALPHA, Pruner
+from sem_tools.evaluation import SEARCH_ALPHA, Gain, Pruner, Score
 from sem_tools.programs import Program
 from sem_tools.progress import Progress
-from sem_tools.trials import Submission, Trial
+from sem_tools.trials import BUILT_IN, Submission, Trial
 
 if TYPE_CHECKING:
     from sem_tools import Study
@@ -26,7 +28,8 @@ if TYPE_CHECKING:
 SMALL_ROWS, ROWS_PER_RARE_LABEL = 5000, 5
 SMALL_ALPHA, LARGE_ALPHA, LARGE_CONFIRM_ALPHA = 0.005, 0.05, 0.2
 RETRY_ALPHA = 0.15
-# A formula's summaries need a trial to stand in, and no score: it stops as soon as it may.
+RELIED_ALPHA, TIE_ALPHA = 0.2, 0.05
+# A step that others follow needs a trial to stand in, and no score: it stops as soon as it may.
 AT_ONCE = Pruner(alpha=1 - 1e-9, diagnose_all=False)
 
 
@@ -53,7 +56,7 @@ class Bench:
         return attempt
 
     def score(self, attempts: Sequence[Attempt]) -> None:
-        """Race the attempts against the parent, and write down how each fared."""
+        """Score the attempts on every fold, and write down how each fared."""
         runnable = []
         with self.study.working(self.progress):
             for attempt in attempts:
@@ -65,36 +68,76 @@ class Bench:
         for (attempt, _), trial in zip(runnable, trials, strict=True):
             attempt.trial, attempt.error = trial.id, trial.error
             if trial.score and self.parent.score:
-                attempt.features = _added(trial, self.parent)
-                attempt.gain = trial.score.gain_over(self.parent.score)
+                attempt.features = added_by(trial, self.parent)
+                attempt.gain = self._gain(trial, self.parent)
 
     def keep(self, attempts: Sequence[Attempt]) -> Trial:
         """Keep the best that passes; the others that looked good must pass again on top of it."""
-        pruner: Pruner | None
         current, room, retired = self.parent, self.run.room, set(self.run.retire)
         candidates = [
             (attempt, self.study.trial(attempt.trial))
             for attempt in attempts
             if attempt.trial and attempt.gain and not retired & set(attempt.features)
         ]
-        programs = {
-            a.trial: [p for name, p in trial.programs.items() if name not in self.parent.programs]
-            for a, trial in candidates
-        }
-        while candidates := [(a, t) for a, t in candidates if t.score and len(a.features) <= room]:
-            promising = [(a, t) for a, t in candidates if _least_gain(t, current, RETRY_ALPHA) > 0]
-            if passing := [pair for pair in candidates if self._passes(*pair, current)]:
-                winner, trial = max(passing, key=lambda pair: pair[1].value)
-                winner.kept, winner.features = True, _added(trial, current)
-                current, room, pruner = trial, room - len(winner.features), CAREFUL
-                self.study.accept([trial.id])
-                again = [a for a, _ in promising if a is not winner and len(a.features) <= room]
-            else:
-                # One that was pruned behind a candidate which was not kept is scored in full.
-                again, pruner = [a for a, t in promising if t.status == "pruned"], None
-            trials = self._tell([programs[a.trial] for a in again], current, pruner)
-            candidates = list(zip(again, trials, strict=True))
+        while passing := [
+            (attempt, trial)
+            for attempt, trial in candidates
+            if len(attempt.features) <= room and self._passes(attempt, trial, current)
+        ]:
+            winner, trial = max(passing, key=lambda pair: pair[1].value)
+            promising = (
+                a for a, t in candidates if t.score and self._gain(t, current, RETRY_ALPHA).low > 0
+            )
+            winner.kept, winner.features = True, added_by(trial, current)
+            room -= len(winner.features)
+            again = [a for a in promising if a is not winner and len(a.features) <= room]
+            current = trial
+            self.study.accept([trial.id])
+            candidates = list(zip(again, self._tell(self._chains(again), current), strict=True))
         return current
+
+    def keep_together(self, history: Sequence[Attempt], parent: Trial) -> Trial:
+        """As a search ends, add the features that a model reasoned out and that matter as a group.
+
+        They win a tie with the built-in author's. With no such parent, a gain must be proven.
+        """
+        run, trial, group = self.run, parent, list[Attempt]()
+        room = run.pack.constraints.max_features - sum(len(a.features) for a in history if a.kept)
+        left = [
+            attempt
+            for attempt in history
+            if attempt.gain and not attempt.kept and 0 < len(attempt.features) <= room
+            if attempt.item.rule or run.planned_by != NO_MODEL  # Screening has used the labels.
+            if not set(run.retire) & set(attempt.features)
+        ]
+        if run.min_gain or not (left and _is_flattered(parent)):
+            return parent
+        self.progress.say(f"Judging {len(left)} candidate(s) together")
+        left.sort(key=lambda attempt: -attempt.gain.value if attempt.gain else 0)
+        with self.study.working(self.progress):
+            chosen = relied_on(self.study, left, parent, run.alpha or RELIED_ALPHA)
+        for attempt in chosen:
+            if len(attempt.features) <= room:
+                (longer,) = self._tell(self._chains([attempt]), trial, AT_ONCE)
+                if not longer.error:
+                    trial, group, room = longer, [*group, attempt], room - len(attempt.features)
+        if not group:
+            return parent
+        self.study.reject([(trial := self.study.rescore(trial.id, self.progress)).id])
+        if self._gain(trial, parent, TIE_ALPHA).high <= 0:
+            return parent
+        for attempt in group:
+            attempt.kept = attempt.together = True
+        self.study.accept([trial.id])
+        return trial
+
+    def _chains(self, attempts: Sequence[Attempt]) -> list[list[Program]]:
+        """Each attempt's programs, as they were scored."""
+        pairs = ((self.study.trial(a.trial or 0), self.study.trial(a.parent)) for a in attempts)
+        return [
+            [program for name, program in trial.programs.items() if name not in parent.programs]
+            for trial, parent in pairs
+        ]
 
     def _programs(self, attempt: Attempt) -> list[Program]:
         item, pack, study = attempt.item, self.run.pack, self.study
@@ -110,7 +153,7 @@ class Bench:
         return programs
 
     def _tell(
-        self, chains: Sequence[Sequence[Program]], parent: Trial, pruner: Pruner | None = CAREFUL
+        self, chains: Sequence[Sequence[Program]], parent: Trial, pruner: Pruner | None = None
     ) -> list[Trial]:
         """A trial for each feature's programs. It is rejected until it passes, so that no default
         can choose it.
@@ -152,9 +195,9 @@ class Bench:
         confirming = max(alpha, LARGE_CONFIRM_ALPHA) if large else alpha
         screened = run.screened.get(attempt.item.key, ())
         return (
-            trial.status == "scored"
-            and _least_gain(trial, parent, alpha) > run.min_gain
-            and _least_gain(trial, parent, confirming, screened) > run.min_gain
+            trial.value > parent.value
+            and self._is_ahead(trial, parent, alpha)
+            and self._is_ahead(trial, parent, confirming, screened)
             and self._is_own_gain(trial, parent)
         )
 
@@ -162,12 +205,31 @@ class Bench:
         with self.study.working(self.progress):
             return is_own_gain(self.study, trial, parent)
 
+    def _is_ahead(
+        self, trial: Trial, parent: Trial, alpha: float, skipped: Sequence[int] = ()
+    ) -> bool:
+        """By the low end of the paired interval, on the folds that are not `skipped`.
 
-def _least_gain(trial: Trial, parent: Trial, alpha: float, skipped: Sequence[int] = ()) -> float:
-    """The low end of the paired interval, on the folds that ran and are not `skipped`."""
-    assert trial.score and parent.score
-    folds = [fold for fold in range(len(trial.score.folds)) if fold not in skipped]
-    return trial.score.on(folds).gain_over(parent.score.on(folds), alpha).low
+        On few rows noise does harm, so it is not enough to beat the control.
+        """
+        assert trial.score and parent.score
+        rivals = [self._control(trial, parent), *([] if _is_flattered(parent) else [parent.score])]
+        folds = [fold for fold in range(len(trial.score.folds)) if fold not in skipped]
+        gains = (trial.score.on(folds).gain_over(rival.on(folds), alpha) for rival in rivals)
+        return all(gain.low > self.run.min_gain for gain in gains)
+
+    def _gain(self, trial: Trial, parent: Trial, alpha: float = SEARCH_ALPHA) -> Gain:
+        assert trial.score
+        return trial.score.gain_over(self._control(trial, parent), alpha)
+
+    def _control(self, trial: Trial, parent: Trial) -> Score:
+        with self.study.working(self.progress):
+            return control_of(self.study, trial, parent)
+
+
+def _is_flattered(trial: Trial) -> bool:
+    """The built-in author picks its features from thousands, on the folds that score them."""
+    return any(name.startswith(BUILT_IN) for name in trial.programs)
 
 
 def _is_large(study: "Study") -> bool:
@@ -176,7 +238,3 @@ def _is_large(study: "Study") -> bool:
     if target.task == "binary":
         evidence = min(evidence, ROWS_PER_RARE_LABEL * int(np.bincount(target.values[rows]).min()))
     return evidence >= SMALL_ROWS
-
-
-def _added(trial: Trial, parent: Trial) -> list[str]:
-    return [name for name in trial.features if name not in parent.features]

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from sem_graphs.eureka.asking import name_of
 from sem_graphs.eureka.history import Attempt
-from sem_graphs.eureka.indicators import indicators_of
+from sem_graphs.eureka.indicators import Indicators, indicators_of
 from sem_graphs.eureka.node import Node
 from sem_graphs.eureka.profiles import profile_of
 from sem_graphs.eureka.ranking import ChatRanker, Ranker, ranking_context, shuffled_ranks
@@ -29,11 +29,10 @@ class Critic(Node):
         group = [attempt for attempt in run.history if attempt.round == run.rounds_done]
         ran = [attempt for attempt in group if attempt.gain]
         progress.say(f"Round {run.rounds_done}: rewarding {len(ran)} candidate(s)")
-        ranks, note = self._ranks(ran, run, study)
         with study.working(progress):
             for attempt in ran:
-                trial, parent = study.trial(attempt.trial or 0), study.trial(attempt.parent)
-                attempt.indicators = indicators_of(study, trial, parent)
+                attempt.indicators = _indicators(study, attempt)
+        ranks, note = self._ranks(ran, run, study)
         ranked = iter(ranks)
         places = [next(ranked) if attempt.gain else 0.0 for attempt in group] if ranks else None
         rewards = joint_rewards([attempt.indicators for attempt in group], places)
@@ -56,3 +55,14 @@ class Critic(Node):
             return shuffled_ranks(ranker, context, items, seed), note
         except BrokenReply as error:
             return [], f"Round {run.rounds_done} has the metric reward alone. {error}"
+
+
+def _indicators(study: "Study", attempt: Attempt) -> Indicators:
+    """They are stored, so that no program runs again when an agent's ranks reach a new process."""
+    assert attempt.gain
+    trial, parent = study.trial(attempt.trial or 0), study.trial(attempt.parent)
+    found = study.records.fact(
+        f"eureka indicators {trial.id} {parent.id}",
+        lambda: indicators_of(study, trial, parent).model_dump(),
+    )
+    return Indicators(**found | {"gain": attempt.gain.value})

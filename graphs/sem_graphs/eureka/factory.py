@@ -58,13 +58,16 @@ class Factory(Node):
             return [d.task.error if d.task in rules else None for d in some]
 
         repair_loop(drafts, write, score, 1 + MAX_REPAIRS)
+        earlier, history = run.kept, [*run.history, *attempts]
         trial = bench.keep(attempts)
-        kept = ", ".join(attempt.label for attempt in attempts if attempt.kept)
+        if run.rounds_done + 1 >= run.rounds:
+            trial = bench.keep_together(history, trial)
+        kept = ", ".join(a.label for a in history if a.kept and a not in earlier)
         progress.say(f"Round {run.rounds_done + 1}: kept {kept or 'nothing'}")
         return {
             "trial": trial.id,
             "coded_by": coder if rules else "",
-            "history": as_json([*run.history, *attempts]),
+            "history": as_json(history),
         }
 
     def _write(

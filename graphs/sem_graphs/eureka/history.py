@@ -21,7 +21,7 @@ RUN_FACT = "eureka run "
 
 
 class Attempt(BaseModel):
-    """One candidate. Its gain is over `parent`, which all of its round share."""
+    """One candidate. Its gain is over the control of `parent`, which all of its round share."""
 
     round: int
     item: PlanItem
@@ -31,6 +31,8 @@ class Attempt(BaseModel):
     features: list[str] = []
     gain: Gain | None = None
     kept: bool = False
+    together: bool = False
+    """Whether it was kept in a group, as the search ended."""
     indicators: Indicators | None = None
     reward: Reward | None = None
 
@@ -42,7 +44,8 @@ class Attempt(BaseModel):
         text = f"{label}: gain {gain}"
         text += f", reward {self.reward.total:.2f}" if self.reward else ""
         if self.kept:
-            return f"{text}, kept as {quoted(', '.join(self.features), 100)}"
+            how = "kept with others" if self.together else "kept"
+            return f"{text}, {how} as {quoted(', '.join(self.features), 100)}"
         return f"{text}, not confirmed" if gain.low > 0 else text
 
     @property

@@ -7,6 +7,9 @@ what a model that samples columns gains from a second copy of a strong one.
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+import pandas as pd
+
+from sem_graphs.eureka.control import added_by
 from sem_graphs.eureka.indicators import MAX_ROWS, likeness, ranks_of
 from sem_tools.blocks import number
 from sem_tools.evaluation import diagnose
@@ -21,15 +24,14 @@ ALIKE = 0.98
 
 
 def is_own_gain(study: "Study", trial: Trial, parent: Trial) -> bool:
-    added = [name for name in trial.features if name not in parent.features]
-    if _are_copies(study, trial, added):
+    added, last = added_by(trial, parent), len(study.evaluator.folds) - 1
+    if are_copies(study, study.evaluator.transformer.after(trial.steps, last).valid, added):
         return False
     return _importance(study, trial, added) >= LEAST_IMPORTANCE * trial.gain(parent)
 
 
-def _are_copies(study: "Study", trial: Trial, added: list[str]) -> bool:
+def are_copies(study: "Study", df: pd.DataFrame, added: list[str]) -> bool:
     """By rank and by value: a linear model does gain from a logarithm."""
-    df = study.evaluator.transformer.after(trial.steps, len(study.evaluator.folds) - 1).valid
     df = df[:: -(-len(df) // MAX_ROWS)]
     ranks = ranks_of(df.drop(columns=[*added, *study.data.setup.hidden]))
     return all(

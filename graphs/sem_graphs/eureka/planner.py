@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from sem_graphs.eureka import prompts
 from sem_graphs.eureka.asking import AGENT, ask, name_of
 from sem_graphs.eureka.builtin import with_builtin
+from sem_graphs.eureka.candidates import Bench
 from sem_graphs.eureka.compact import PROMPT_FORMAT, compact_prompt, suffixes_for, window
 from sem_graphs.eureka.lineage import chosen_parent, without
 from sem_graphs.eureka.node import Node
@@ -76,8 +77,12 @@ class Planner(Node):
             with_code = self.model == AGENT or not self.has_coder
             question = prompts.plan_question(run, profile, room, with_code)
             items = ask(self.model, study.records, "planner", context, question, Plan).items
+        if run.history and not items:  # The search ends here, and not in the factory.
+            bench = Bench(study, run, parent, profile, run.coded_by or run.planned_by, progress)
+            parent = bench.keep_together(run.history, parent)
         return {
             "trial": parent.id,
+            "history": as_json(run.history),
             "plan": as_json(items[: run.candidates]),
             "screened": screened,
             "recalled": as_json(run.recalled),

@@ -1,6 +1,7 @@
 """What the planner and the factory are told. The table's profile comes from the study's brief."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
 from statistics import fmean
 from typing import TYPE_CHECKING
 
@@ -13,13 +14,14 @@ from sem_graphs.eureka.state import MAX_FEEDBACK, EurekaRun
 from sem_graphs.eureka.steering import Steering
 from sem_tools.progress import Progress
 from sem_tools.tables import quoted, within
+from sem_tools.trials import BUILT_IN
 
 if TYPE_CHECKING:
     from sem_tools import Study
     from sem_tools.trials import Trial
 
 # In characters. A calling agent's whole brief has 4,000 tokens; a chat model gets more room.
-HEURISTICS, TEMPLATES, BUCKETS, LINKED, HISTORY = 950, 1200, 450, 900, 1500
+HEURISTICS, TEMPLATES, BUCKETS, LINKED, HISTORY, FEATURES = 950, 1200, 450, 900, 1500, 1600
 CHAT_ROOM = 4
 
 
@@ -37,15 +39,15 @@ def context(
         pack.description[:300],
         *within((f"- {heuristic}" for heuristic in pack.heuristics), HEURISTICS * room),
         *_constraints(study, pack),
-        f"df has {len(parent.features)} features already; plan what they cannot express."
-        if parent.features
-        else "",
         "Templates:" if pack.allowed else "",
         *within(fitting, TEMPLATES * room),
     ]
     operator = operator_for(study)
     brief = study.ask(operator, parent.id, progress, remember=False, step=next_step(parent))
-    return "\n".join(filter(None, lines)) + f"\n\n{brief.prefix}"
+    # These come last, as the end of an agent's brief is cut where a large schema takes the room.
+    heading = f"\ndf has {len(parent.features)} features already; plan what they cannot express:"
+    features = _headed(heading, _feature_lines(parent), FEATURES * room)
+    return "\n".join([*filter(None, lines), "", brief.prefix, *features])
 
 
 def plan_question(run: EurekaRun, profile: Profile, room: int, with_code: bool) -> str:
@@ -56,13 +58,15 @@ def plan_question(run: EurekaRun, profile: Profile, room: int, with_code: bool) 
     forms = [template] if run.pack.allowed else []
     if run.pack.constraints.allow_rules:
         forms.append(rule)
+    unlisted = profile.without(c.name for c in profile.columns if c.source.startswith(BUILT_IN))
     lines = [
         f"# Round {run.rounds_done + 1} of {run.rounds}",
-        f"Plan {run.candidates} different features. Give the rationale first. Each is scored "
-        "alone, and kept only if it clearly helps. Repeat nothing.",
+        f"Plan {run.candidates} different features. Give the rationale first. One that "
+        "clearly helps is kept at once. The others are judged together at the end, so repeat "
+        f"nothing. Up to {run.room} more columns are kept in all.",
         f'Answer {{"items": [...]}}, each item {" or ".join(forms)}. No items ends the search.',
         *_headed(
-            "Columns by type, source and meaning:", bucket_lines(profile, run.pack), BUCKETS * room
+            "Columns by type, source and meaning:", bucket_lines(unlisted, run.pack), BUCKETS * room
         ),
         *_headed(
             "For slots of events, as of each row's time (a table; its numbers; its keys). "
@@ -141,6 +145,15 @@ def bucket_lines(profile: Profile, pack: Pack) -> list[str]:
         + " ".join(within((quoted(name, 100) for name in names), 200))
         for (kind, source, meaning), names in sorted(buckets.items(), key=lambda b: -len(b[1]))
     ]
+
+
+def _feature_lines(parent: "Trial") -> Iterator[str]:
+    """Names that begin alike share a line, which spells that part once."""
+    for start, alike in groupby(parent.features, lambda name: name.split("_", 2)[:-1]):
+        names = list(alike)
+        stem = "_".join([*start, ""]) if len(names) > 1 else ""
+        endings = " ".join(within((name.removeprefix(stem) for name in names), 0.8 * FEATURES))
+        yield quoted(f"{stem}*: {endings}" if stem else endings, FEATURES)
 
 
 def _linked_lines(profile: Profile, pack: Pack) -> Iterator[str]:

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 NodeName = Literal["planner", "factory", "critic"]
 LAST_CALL = "eureka call 1"
-BRIEF_TOKENS = 3600
+BRIEF_TOKENS = 3830
 
 
 class Searched(BaseModel):
@@ -80,7 +80,9 @@ def eureka(
     long = waiting["node"] in ("planner", "factory")
     context = "" if long and asked["briefed"] else waiting["context"]
     opened.records.remember(LAST_CALL, {**asked, "briefed": asked["briefed"] or long})
-    context = cut_to(context, BRIEF_TOKENS - count_tokens(json.dumps(waiting["question"])))
+    excess = count_tokens(json.dumps(context + waiting["question"])) - BRIEF_TOKENS
+    if excess > 0:
+        context = cut_to(context, count_tokens(context) - excess).rpartition("\n")[0]
     return Searched(study=study, brief=f"{context}\n\n{waiting['question']}".strip(), next=advice)
 
 
@@ -92,7 +94,10 @@ def _finished(outcome: "Outcome") -> Searched:
         study=outcome.study.id,
         trial=outcome.trial.id,
         features=within((attempt.line() for attempt in ranked), REPLY_CHARACTERS // 2),
-        notes=[*outcome.notes, "Each gain is over the features that were kept before its round."],
+        notes=[
+            *outcome.notes,
+            "Each gain is that of the feature alone, over those kept before its round.",
+        ],
         next=f"Call get_verdict and then export, each with trial={outcome.trial.id}."
         if outcome.trial.steps
         else "No feature passed the threshold; tell the user, or call again with more rounds.",
