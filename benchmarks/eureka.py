@@ -1,9 +1,9 @@
 """The paper's ablation on a GPU log and two database tasks, scored on later rows.
 
     python benchmarks/eureka.py run DATA DATABASES [--tasks ...] [--arms ...] [--seeds 3]
-    python benchmarks/eureka.py prepare DATA DATABASES TASK ARM FOLDER   # for a coding agent
-    python benchmarks/eureka.py call FOLDER [ANSWER.json]               # its `eureka` tool
-    python benchmarks/eureka.py score DATA DATABASES FOLDER [FOLDER ...]
+    python benchmarks/eureka.py prepare DATA DATABASES TASK FOLDER   # the arms, for a coding agent
+    python benchmarks/eureka.py call FOLDER/ARM [ANSWER.json or -]  # its `eureka` tool
+    python benchmarks/eureka.py score DATA DATABASES FOLDER/ARM [...]
 
 `run` uses no model. Every search gets only the rows, and the history, from before the test period.
 The judge is the LightGBM of databases.py, which no search uses.
@@ -11,6 +11,7 @@ The judge is the LightGBM of databases.py, which no search uses.
 
 import argparse
 import json
+import shlex
 import shutil
 import sys
 import tempfile
@@ -21,12 +22,11 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from databases import error
 
 from sem_graphs.eureka import load_pack, run_eureka
 from sem_graphs.eureka.history import past_runs
 from sem_graphs.eureka.tools import eureka
-from sem_tools import Problem, Workspace
+from sem_tools import InputError, Problem, Workspace
 from sem_tools.progress import Progress
 from sem_tools.tools import Call
 
@@ -35,9 +35,15 @@ ARMS = ("full", "no-knowledge", "no-critic", "no-feedback")
 ROLES, ROUNDS, DAY = ["planner", "factory", "critic"], 4, pd.Timedelta(days=1)
 REQUEST = """\
 You are the feature engineer in a search for features. {about}
-Run `{command}` to get a brief. Write your answer to it, the JSON that it asks for, to a file in \
-{folder}, and run the same command with that file's path added. Go on until the reply has a \
-`trial`. Plan five features in each round. Use no other command, and read no file."""
+Run `{command}` to get a brief. Answer each brief with the JSON that it asks for, like this:
+
+{command} - <<'END'
+{{"items": [...]}}
+END
+
+The reply is the next brief. It can take minutes, so allow ten. Go on until the reply has a `trial`. \
+Plan five features in each round. Use no other command, and read no file.
+"""
 
 
 @dataclass
@@ -90,6 +96,8 @@ def gpu_task(data):
         "holds now and its mean peak of the last three days? Instances are logged.",
         "target": "surge", "task": "binary", "horizon_days": 1, "links": ["app_name"],
         "test_from": "2025-01-24",
+        # What an instance requests is known as it is created; by default it would wait for its end.
+        "corrections": {"instances": {"known_at": {"deleted": "deleted"}}},
     }  # fmt: skip
     rows = pd.concat(rows).rename_axis("cutoff").reset_index().sort_values("cutoff", kind="stable")
     return Task(
@@ -117,12 +125,16 @@ def read_task(options, name):
 def study_of(task, folder, seed=0):
     workspace, about, (rows, tables) = Workspace(folder), task.about, task.before_the_test()
     when = {"target": about["target"], "time": "cutoff", "horizon": f"{about['horizon_days']}d"}
-    fields = workspace.link(workspace.load(rows), tables, **when)
+    fields = workspace.link(
+        workspace.load(rows), tables, corrections=about.get("corrections"), **when
+    )
     return workspace.define(Problem(**fields, description=about["about"], folds=3, seed=seed))
 
 
 def later_score(task, study, trial):
     """AUC or RMSE on the test period, with the trial's features and the whole history."""
+    from databases import error  # Not at the top, where each `call` would wait for it.
+
     target, train, test = task.about["target"], task.before_the_test()[0], task.rows[task.is_test]
     frames = [rows.drop(columns=target) for rows in (train, test)]
     if trial.steps:
@@ -139,8 +151,10 @@ def later_score(task, study, trial):
 
 def write_pack(name, arm, folder):
     """With no knowledge, the pack is empty."""
-    lines = ["format_version = 2"]
-    lines += [f'extends = "{TASKS.get(name, "general")}"'] if arm != "no-knowledge" else []
+    lines, pack = ["format_version = 2"], TASKS.get(name, "general")
+    lines += (
+        ['name = "none"'] if arm == "no-knowledge" else [f'extends = "{pack}"', f'name = "{pack}"']
+    )
     lines += ["use_rewards = false"] if arm == "no-feedback" else []
     (path := Path(folder, "pack.toml")).write_text("\n".join(lines))
     return path
@@ -179,42 +193,63 @@ def summary(task, study, history, trial):
         "score": scores[trial.id],
         "tried": len(history),
         "kept": sum(attempt.kept for attempt in history),
+        "kept_together": sum(attempt.together for attempt in history),
+        "failed": sum(attempt.gain is None for attempt in history),
         "mean_gain": round(float(np.mean(gains)), 5) if gains else None,
         "features": [name for attempt in history if attempt.kept for name in attempt.features],
     }
 
 
 def prepare(options):
-    task, folder = read_task(options, options.task), options.folder.resolve()
-    folder.mkdir(parents=True)
-    study = study_of(task, folder / "workspace")
-    pack = write_pack(options.task, options.arm, folder)
-    roles = ROLES[:2] if options.arm in ("no-critic", "no-feedback") else ROLES
-    first = {"study": study.id, "pack": str(pack), "rounds": ROUNDS, "you": roles}
-    (folder / "arm.json").write_text(
-        json.dumps({"task": options.task, "arm": options.arm, "call": first})
-    )
-    eureka.run(Call(Workspace(folder / "workspace"), Progress()), first)  # The built-in search.
-    command = f"{sys.executable} {Path(__file__).resolve()} call {folder}"
-    print(REQUEST.format(about=task.about["about"], command=command, folder=folder))
+    """One built-in search, which each arm gets a copy of."""
+    task = read_task(options, options.task)
+    with tempfile.TemporaryDirectory() as begun:
+        study = study_of(task, Path(begun))
+        run_eureka(study, planner="agent")  # It stops at its first question.
+        for arm in ARMS:
+            folder = options.folder.resolve() / arm
+            shutil.copytree(begun, folder / "workspace")
+            pack = write_pack(options.task, arm, folder)
+            roles = ROLES[:2] if arm in ("no-critic", "no-feedback") else ROLES
+            first = {"study": study.id, "pack": str(pack), "rounds": ROUNDS, "you": roles}
+            record = {"task": options.task, "arm": arm, "call": first}
+            (folder / "arm.json").write_text(json.dumps(record))
+            words = map(str, [sys.executable, Path(__file__).resolve(), "call", folder])
+            (command := folder / "eureka").write_text(
+                f'#!/bin/bash\nexec {shlex.join(words)} "$@"\n'
+            )
+            command.chmod(0o755)
+            request = REQUEST.format(about=task.about["about"], command=shlex.quote(str(command)))
+            (folder / "request.txt").write_text(request)
+            print(folder / "request.txt")
 
 
 def call(options):
     arguments = json.loads((options.folder / "arm.json").read_text())["call"]
-    if options.answer:
-        arguments = {"study": arguments["study"], "answer": json.loads(options.answer.read_text())}
-    reply = eureka.run(Call(Workspace(options.folder / "workspace"), Progress()), arguments)
+    try:
+        if options.answer:
+            arguments = {"study": arguments["study"], "answer": json.load(options.answer)}
+        reply = eureka.run(Call(Workspace(options.folder / "workspace"), Progress()), arguments)
+    except (json.JSONDecodeError, InputError) as error:
+        raise SystemExit(f"The answer cannot be used, and nothing is lost: {error}") from error
+    turn = {"arguments": arguments, "reply": reply, "cpu_seconds": round(time.process_time(), 1)}
+    with (options.folder / "turns.jsonl").open("a") as log:
+        print(json.dumps(turn), file=log)
     print(reply.get("brief") or json.dumps(reply, indent=1))
 
 
 def score(options):
     for folder in options.folders:
-        arm = json.loads((folder / "arm.json").read_text())
+        arm, log = json.loads((folder / "arm.json").read_text()), folder / "turns.jsonl"
+        turns = list(map(json.loads, log.read_text().splitlines())) if log.exists() else []
+        if not (ends := [turn["reply"] for turn in turns if "trial" in turn["reply"]]):
+            print(arm["task"], arm["arm"], "has not ended", flush=True)
+            continue
         study = Workspace(folder / "workspace").study(arm["call"]["study"])
-        if not (runs := past_runs(study)):
-            raise SystemExit(f"The search in {folder} has not ended.")
-        found = summary(read_task(options, arm["task"]), study, runs[-1].history, study.best())
-        print(arm["task"], arm["arm"], json.dumps(found), flush=True)
+        history, trial = past_runs(study)[0].history, study.trial(ends[0]["trial"])
+        found = summary(read_task(options, arm["task"]), study, history, trial)
+        spent = {"turns": len(turns), "cpu_seconds": round(sum(t["cpu_seconds"] for t in turns))}
+        print(arm["task"], arm["arm"], json.dumps(found | spent), flush=True)
 
 
 def main():
@@ -233,9 +268,8 @@ def main():
     own[run].add_argument("--seeds", type=int, default=1)
     own[run].add_argument("--from-nothing", action="store_true", help="skip the built-in author")
     own[prepare].add_argument("task")
-    own[prepare].add_argument("arm", choices=ARMS)
     own[prepare].add_argument("folder", type=Path)
-    own[call].add_argument("answer", type=Path, nargs="?")
+    own[call].add_argument("answer", type=argparse.FileType(), nargs="?")
     own[score].add_argument("folders", type=Path, nargs="+")
     options = parser.parse_args()
     options.job(options)
