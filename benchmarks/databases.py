@@ -124,7 +124,7 @@ def through_interfaces(events):
     days = pd.to_timedelta(random.random(events) * lives[who], "D").round("s")
     orders = pd.DataFrame({"user_id": who, "placed": pd.Timestamp("2024-01-01") + days})
     orders["total"] = random.gamma(2, 20, events).round(2)
-    for interface in ("python", "command", "mcp", "langchain"):
+    for interface in ("python", "command", "MCP", "LangChain"):
         with tempfile.TemporaryDirectory() as home:
             with duckdb.connect(Path(home, "shop.duckdb")) as db:
                 db.from_df(users).create("users")

@@ -43,7 +43,7 @@ AGENT = {
     "is_young": '(df["age"] < 25).astype(int)',
     "city_rate": 'df["city"].map(state["city_rate"])',
     "job_share": 'df["job"].map(state["job_share"])',
-    "applied_weekday": 'df["applied"].dt.dayofweek',
+    "applied_weekday": 'df["applied"].dt.day_of_week',
     "account_days": '(df["applied"] - df["opened"]).dt.days',
     "mentions_late": 'df["note"].str.contains("late")',
 }
@@ -98,7 +98,7 @@ def built_in_by_hand(train, y):
         e=df[["job", "plan"]].join(pair_rate, on=["job", "plan"])["pair_rate"],
         f=df["job"].map(job_share),
         g=df["income"] - df["city"].map(income),
-        h=df["applied"].dt.dayofweek,
+        h=df["applied"].dt.day_of_week,
         i=(df["applied"] - df["opened"]).dt.days,
         j=df["note"].str.count(r"\S+"),
     )
