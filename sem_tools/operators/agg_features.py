@@ -32,7 +32,7 @@ def transform(df, state, tables):  # an optional fit(df, y, tables) returns the 
         "Past(df, tables, name, on, at, time), the rows strictly before each row's time (leave out "
         "at and time for a table with no time), whose count, sum, mean, std, min and max take a "
         'column, days=, last= and where=(column, "==" or ">" or "<", value), and which has '
-        "share(where, days=, last=), distinct and latest(column, days=), since_last(days=, where=) "
+        "share(where=, days=, last=), distinct and latest(column, days=), since_last(days=, where=) "
         "and since_first(days=); aggregate(df, side, on, column, statistic) for any "
         'groupby statistic or "mode" of a table with no time; quotient(a, b)'
     )
