@@ -98,7 +98,8 @@ class FoldTransformer:
     """On the first fold it checks programs for consistency, unless `probes` is turned off."""
 
     def __init__(self, dataset: Dataset, folds: Sequence[Fold], runner: Runner) -> None:
-        self.dataset, self.folds, self.runner, self.probes = dataset, folds, runner, True
+        self.dataset, self.folds, self.runner = dataset, folds, runner
+        self.probes, self.is_final = True, False
         rows = max(len(fold.train) + len(fold.valid) for fold in folds)
         self._inputs: Memo[FoldData] = Memo(len(folds))
         room = max(len(folds), CACHED_CELLS // (10 * rows))
@@ -121,7 +122,7 @@ class FoldTransformer:
         return self._outputs.get((fold, *(step.key for step in steps)), compute)
 
     def proxy(self, program: Program) -> StepProxy:
-        return StepProxy(program, self.runner, self.dataset.time_columns)
+        return StepProxy(program, self.runner, self.dataset.time_columns, is_final=self.is_final)
 
     def change_columns(
         self,

@@ -41,9 +41,8 @@ def check_transform(
     for rows, result in zip(batches, results, strict=True):
         compare(expected, result, rows, _how(rows), BATCH_ADVICE)
     if step.time_columns and time:
-        singles = [
-            [row] for row in np.random.default_rng(0).permutation(len(df))[: 3 * SINGLE_ROWS]
-        ]
+        count = SINGLE_ROWS if step.is_final else 3 * SINGLE_ROWS  # Each costs a pass over history.
+        singles = [[row] for row in np.random.default_rng(0).permutation(len(df))[:count]]
         frames = [df.iloc[rows] for rows in singles]
         results = step.transform(frames, state, tables, cut_at=[time] * len(singles))
         for single, result in zip(singles, results, strict=True):

@@ -24,6 +24,7 @@ from sem_tools.tables.disclosure import Disclosure
 from sem_tools.tables.media import media_files
 
 PREPARE_ALLOWANCE = 10  # It does every fold's slow work at once.
+FINAL_ALLOWANCE = 5  # A verdict and an export fit on more rows, and longer history, than a fold.
 
 
 @dataclass(frozen=True)
@@ -150,6 +151,8 @@ class StepProxy:
     runner: Runner
     time_columns: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     drop: Sequence[str] = ()
+    is_final: bool = False
+    """Whether the search is over, so that a program which kept to its time limit gets a longer one."""
 
     @cached_property
     def has_prepare(self) -> bool:
@@ -243,9 +246,10 @@ class StepProxy:
 
     def _run(self, job: str, tables: Mapping[str, pd.DataFrame], given: dict[str, Any]) -> Any:
         time_columns = {name: dict(clock) for name, clock in self.time_columns.items()}
-        return self.runner.run(
-            self.program, job, {**given, "tables": tables, "time_columns": time_columns}
-        )
+        given, needs = {**given, "tables": tables, "time_columns": time_columns}, {}
+        if self.is_final and needs_sandbox(self.program):
+            needs["seconds"] = FINAL_ALLOWANCE * self.runner.open_sandbox().limits.seconds
+        return self.runner.run(self.program, job, given, **needs)
 
 
 def _batches(result: Any, inputs: Sequence[pd.DataFrame]) -> list[pd.DataFrame]:

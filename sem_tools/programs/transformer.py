@@ -42,5 +42,6 @@ class ProgramTransformer(Chain):
     def steps(self) -> list[StepProxy]:
         runner = Runner(self.sandbox)
         return [
-            _ChainedProxy(program, runner, self.time_columns or {}) for program in self.programs
+            _ChainedProxy(program, runner, self.time_columns or {}, is_final=True)
+            for program in self.programs
         ]

@@ -332,7 +332,9 @@ def _held_out(study: StudyState) -> Evaluator:
         )
     folds = [Fold(study.capped(study.training_rows), study.capped(rows))]
     blocks = blocks_for(data, study.shifts(), folds, data.splitter)
-    return study.evaluator.on(folds, blocks, data.goal.model)
+    evaluator = study.evaluator.on(folds, blocks, data.goal.model)
+    evaluator.transformer.is_final = True
+    return evaluator
 
 
 def _record(study: StudyState, trial: Trial, decide: Callable[[int | None], Verdict]) -> Verdict:

@@ -251,3 +251,16 @@ def test_a_program_that_learns_nothing_runs_once_for_all_folds(workspace, monkey
     assert len(given) == 1 and not given[0].a.isin(frame.a[study.sealed]).any()
     (each,) = study.tell([f"{plain}\ndef fit(df):\n    return 0\n"], parent=0, pruner=None)
     assert len(given) == 4 and once.score == each.score and once.seconds > 0
+
+
+def test_a_program_that_kept_to_the_time_limit_in_the_search_is_judged_and_fitted():
+    study = study_of(Workspace(sandbox=SandboxSettings(limits=Limits(seconds=3))), churn(400))
+    slow = f"""
+def fit(df):
+    if len(df) >= {len(study.training_rows)}:
+        until = pd.Timestamp.now() + pd.Timedelta(seconds=3.2)
+        while pd.Timestamp.now() < until:
+            pass
+"""
+    (trial,) = study.tell([feature("df.a * df.b", slow)])
+    assert "f" in study.judge(trial).pipeline[0].transform(churn(5))
