@@ -147,7 +147,8 @@ def write_result(
         written.files += map(str, files)
         written.lines += notes
     if len(changes):
-        written.lines.append(f"{len(changes):,} cells changed in {len(before):,} rows.")
+        cells = "1 cell" if len(changes) == 1 else f"{len(changes):,} cells"
+        written.lines.append(f"{cells} changed in {len(before):,} rows.")
     written.lines += _gaps(after[[name for name in after if name not in before]])
     visible = workspace.tables.seals(source).open_unsealed()
     written.lines.append(f"{DATA_NOTICE} In the unsealed rows:")

@@ -41,7 +41,7 @@ def test_a_table_is_read_again_as_text_if_the_studys_was(workspace, tmp_path):
     new = workspace.load(saved(tmp_path / "b.csv", "id,x,s\n1,2.50, ok\n2,1.50,\n"))
     reply = replay(workspace, study, table=new.id, out=str(tmp_path / "out.csv"))
     assert (tmp_path / "out.csv").read_text() == "id,x,s\n1,2.5, ok\n2,1.50,\n"
-    assert "1 cells changed in 2 rows." in reply["lines"]
+    assert "1 cell changed in 2 rows." in reply["lines"]
 
 
 def test_a_new_file_needs_no_second_telling_and_agrees_with_the_export(workspace, tmp_path):

@@ -186,7 +186,7 @@ def test_the_same_value_in_another_type_is_no_change(tmp_path):
         tmp_path / "t.csv", "o.csv", lambda df: df.assign(a=[20, 1.5, 7])
     )
     assert (data, listed) == (b"a,b\n20,x\n1.50,x\n7,x\n", [["3", "a", "7 kg", "7"]])
-    assert "1 cells changed in 3 rows." in written.lines
+    assert "1 cell changed in 3 rows." in written.lines
 
 
 def test_columns_and_rows_come_and_go_between_the_files_other_lines(tmp_path):
