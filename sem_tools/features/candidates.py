@@ -10,12 +10,14 @@ from sem_tools.programs import templates
 from sem_tools.programs.expressions import SIGN_WORDS, Expression, formula
 from sem_tools.programs.key_templates import AssembledDate, ClockGap, MomentGap
 from sem_tools.programs.templates import DATE_PARTS, Template
+from sem_tools.tables.columns import words_of
 
 NUMBERS, KEYS, EXTENDED = 12, 10, 6
 
 
 def formulas(screen: Screen, numbers: Sequence[str]) -> list[Template]:
-    """The best pairs of columns, and the best longer formulas."""
+    """The best pairs of columns, and the best longer formulas. An id is no quantity, but `users` may be."""
+    numbers = [name for name in numbers if words_of(name).split()[-1:] != ["id"]]
     many, few = ([n for n in screen.values.codes if n in numbers[:count]] for count in (NUMBERS, 5))
     pairs = screen.best(_pairs(many), FINALISTS)
     longer = [*_extensions(pairs[:EXTENDED], numbers[:8]), *_two_pairs(few)]

@@ -11,6 +11,9 @@ from support import imported, study_of
 from sem_tools import blocks
 from sem_tools.blocks.words import piece_table
 from sem_tools.export.module import render_module
+from sem_tools.features.candidates import formulas
+from sem_tools.features.screening import Screen
+from sem_tools.features.values import Values
 from sem_tools.operators import GenFeatures
 
 ROWS = 2400
@@ -179,3 +182,11 @@ def test_an_embedding_knows_words_that_fit_never_saw():
         blocks.embed(pd.Series(["my puppy", "my van"], name="t")), fitted
     )
     assert puppy > van
+
+
+@pytest.mark.parametrize(("name", "is_used"), [("users", True), ("userId", False), ("ID", False)])
+def test_no_formula_does_arithmetic_on_an_id(name, is_used):
+    X = pd.DataFrame(chance().uniform(1, 9, (500, 3)), columns=["sales", "rent", name])
+    errors = (X["sales"] / X[name]).to_numpy()[:, None]
+    found = formulas(Screen(Values(X), np.arange(500), errors - errors.mean(), [None]), list(X))
+    assert found and any(name in item.feature().value for item in found) == is_used
