@@ -17,6 +17,7 @@ from sem_tools.evaluation.intervals import Gain, Score
 from sem_tools.evaluation.selection import Selector
 from sem_tools.evaluation.shifted import blocks_for, shifted_scores
 from sem_tools.evaluation.shifts import Shift
+from sem_tools.features.families import SMALL_TABLE_ROWS
 from sem_tools.notebook import card
 from sem_tools.parallel import parallel_map
 from sem_tools.progress import Progress
@@ -240,7 +241,8 @@ def _idle_features(study: StudyState, trial: Trial, progress: Progress) -> list[
         used := [name for name in optional if importance.get(name, 1) > 0]
     ):
         return []
-    if trial.author not in (BUILT_IN, POOL):  # They have chosen among their features already.
+    # Those two have chosen already. On many rows, refitting without one feature is mostly noise.
+    if trial.author not in (BUILT_IN, POOL) and len(study.training_rows) < SMALL_TABLE_ROWS:
         folds = range(len(evaluator.folds))
         parts = parallel_map(lambda fold: evaluator.transformer.after(steps, fold), folds)
         used = Selector(evaluator, dict(enumerate(parts)), optional, progress).earning(used)
