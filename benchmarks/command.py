@@ -32,6 +32,8 @@ def main(folder: Path) -> None:
     frame.mask(frame["id"] % 20 == 0).to_csv(file, index=False)
     fill = [*COMMAND, "sem_fillna", file, "--column", "city", "--json"]
     study = json.loads(subprocess.run(fill, check=True, capture_output=True).stdout)["study"]
+    clean = [*COMMAND, "sem_clean", file, "--json"]
+    cleaned = json.loads(subprocess.run(clean, check=True, capture_output=True).stdout)["study"]
     count = "SELECT count(*) FROM data"
     lines = {
         "python -c 'import pandas'": [sys.executable, "-c", "import pandas"],
@@ -43,6 +45,8 @@ def main(folder: Path) -> None:
         "load_table": [*COMMAND, "load_table", file],
         "query --table": [*COMMAND, "query", count, "--table", file],
         "query --study": [*COMMAND, "query", count, "--study", study],
+        "review": [*COMMAND, "review", cleaned],
+        "sem_select, a brief": [*COMMAND, "sem_select", "--study", cleaned, "--author", "agent"],
     }
     print("| Command | CPU | Elapsed |\n| --- | ---: | ---: |")
     for name, line in lines.items():

@@ -41,7 +41,8 @@ def _machine_cores() -> int:
 
 def parallel_map(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
     """Map `work` over `items` on threads that share this task's cores between them."""
-    tasks, available = list(items), cores()
+    tasks = list(items)
+    available = cores() if len(tasks) > 1 else 1
     threads = min(available, len(tasks))
     if threads <= 1:
         return [work(item) for item in tasks]

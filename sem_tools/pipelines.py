@@ -24,8 +24,8 @@ from sem_tools.export.result import Result, code_files
 from sem_tools.export.sections import words_of
 from sem_tools.operators import Inputs, Operator, Step
 from sem_tools.problem import Problem
-from sem_tools.programs.chain import InputSpec
 from sem_tools.programs.program import Program
+from sem_tools.programs.spec import InputSpec
 from sem_tools.progress import Progress
 from sem_tools.study.study import Study
 from sem_tools.tables.disclosure import Disclosure

@@ -9,7 +9,7 @@ from .folds import FoldTransformer as FoldTransformer
 from .intervals import SEARCH_ALPHA as SEARCH_ALPHA
 from .intervals import Gain as Gain
 from .intervals import Score as Score
-from .metrics import Prediction as Prediction
 from .metrics import choose_metric as choose_metric
 from .pruning import CAREFUL as CAREFUL
 from .pruning import Pruner as Pruner
+from .target import Prediction as Prediction

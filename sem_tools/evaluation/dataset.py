@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -13,20 +13,22 @@ from sem_tools.errors import InputError
 from sem_tools.evaluation.dated_sides import with_history_declared
 from sem_tools.evaluation.entities import Entities, entity_codes
 from sem_tools.evaluation.inputs import read_inputs, setup_for, time_columns
-from sem_tools.evaluation.metrics import Metric, choose_metric
-from sem_tools.evaluation.models import DownstreamModel, choose_model
 from sem_tools.evaluation.target import Target, read_target
 from sem_tools.evaluation.user_folds import with_user_folds
 from sem_tools.plugins import SPLITTERS
 from sem_tools.problem import Problem, SideTable
-from sem_tools.programs.chain import InputSpec
 from sem_tools.programs.program import Program
 from sem_tools.programs.runtime import FitContext
+from sem_tools.programs.spec import InputSpec
 from sem_tools.tables.columns import find_column, kind_of, listed, rows_where
 from sem_tools.tables.frames import copy_groups
 from sem_tools.tables.overlap import holds_labels
 from sem_tools.tables.splits import Fold, Splitter, codes
 from sem_tools.tables.table import Table
+
+if TYPE_CHECKING:  # These load scikit-learn, which a study with no target does not need.
+    from sem_tools.evaluation.metrics import Metric
+    from sem_tools.evaluation.models import DownstreamModel
 
 MIN_GROUPS = 12
 MIN_MOMENTS = 8
@@ -39,8 +41,8 @@ class Goal:
     """What a problem with a target is scored on."""
 
     target: Target
-    metric: Metric
-    model: DownstreamModel
+    metric: "Metric"
+    model: "DownstreamModel"
     weights: np.ndarray | None
 
 
@@ -226,6 +228,9 @@ def _splitter(X: pd.DataFrame, problem: Problem) -> Splitter:
 
 
 def _goal(frame: pd.DataFrame, problem: Problem, objects: Mapping[str, Any]) -> Goal:
+    from sem_tools.evaluation.metrics import choose_metric
+    from sem_tools.evaluation.models import choose_model
+
     if missing := sorted(set(problem.objects) - set(objects)):
         raise InputError(
             f"This study was made in Python with your own {missing[0]}; "

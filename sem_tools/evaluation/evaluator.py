@@ -4,22 +4,23 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
 
 from sem_tools.caching import Memo
 from sem_tools.errors import InputError, ProgramError
 from sem_tools.evaluation.dataset import Dataset
 from sem_tools.evaluation.folds import FoldData, FoldStep, FoldTransformer
 from sem_tools.evaluation.intervals import Score
-from sem_tools.evaluation.metrics import Prediction
-from sem_tools.evaluation.models import DownstreamModel
+from sem_tools.evaluation.target import Prediction
 from sem_tools.parallel import cores, parallel_map
 from sem_tools.programs.runner import Runner
 from sem_tools.tables.splits import Fold, Splitter
+
+if TYPE_CHECKING:  # It loads scikit-learn, which a study with no target does not need.
+    from sem_tools.evaluation.models import DownstreamModel
 
 BUCKETS = 30
 TIME_BUCKETS = 12
@@ -46,7 +47,7 @@ class Evaluator:
         folds: Sequence[Fold],
         runner: Runner,
         blocks: Splitter | None = None,
-        model: DownstreamModel | None = None,
+        model: "DownstreamModel | None" = None,
     ) -> None:
         self.data, self.folds, self._blocks = data, folds, blocks or data.splitter
         self.transformer, self._model = FoldTransformer(data, folds, runner), model
@@ -54,20 +55,20 @@ class Evaluator:
         self._encoded_inputs: Memo[Encoded] = Memo(len(folds))
 
     @property
-    def model(self) -> DownstreamModel:
+    def model(self) -> "DownstreamModel":
         return self._model or self.data.goal.model
 
     def on(
         self,
         folds: Sequence[Fold],
         blocks: Splitter | None = None,
-        model: DownstreamModel | None = None,
+        model: "DownstreamModel | None" = None,
     ) -> "Evaluator":
         """An evaluator of the same kind on other folds, by default with the same model."""
         runner = self.transformer.runner
         return Evaluator(self.data, self.data.focused(folds), runner, blocks, model or self._model)
 
-    def with_model(self, model: DownstreamModel) -> "Evaluator":
+    def with_model(self, model: "DownstreamModel") -> "Evaluator":
         """On the same folds, and sharing what programs have computed on them."""
         if model is self.model:
             return self
@@ -180,6 +181,8 @@ class Evaluator:
         return {name: fresh[name] if name in fresh else known[name] for name in names}
 
     def _encode_columns(self, part: FoldData, names: list[str]) -> Encoded:
+        from sklearn.base import clone
+
         template = self.model.encoder
         names = [name for name in names if name not in self.data.setup.hidden]
         train, valid, outputs = part.train[names], part.valid[names], {n: [n] for n in names}

@@ -10,11 +10,11 @@ import pandas as pd
 from sem_tools.blocks.timelines import Tables
 from sem_tools.errors import InputError
 from sem_tools.problem import Problem
-from sem_tools.programs.chain import InputSpec
 from sem_tools.programs.history import History
 from sem_tools.programs.inferring import history_reach, infer_schema, tables_read, text_date_formats
 from sem_tools.programs.program import Program
 from sem_tools.programs.schema import InputSchema
+from sem_tools.programs.spec import InputSpec
 from sem_tools.tables.columns import kind_of
 from sem_tools.tables.frames import with_dates
 from sem_tools.tables.source import DELIMITED, EXCEL

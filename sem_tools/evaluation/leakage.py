@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-from sklearn.tree import DecisionTreeRegressor
 
 from sem_tools.evaluation.dataset import Dataset
 from sem_tools.tables.splits import codes
@@ -14,6 +13,8 @@ EXPLAINED_NUMBERS = 0.97
 
 def leaky_columns(data: Dataset, rows: np.ndarray) -> list[str]:
     """Columns from which a tree explains nearly all of the target's variance on other rows."""
+    from sklearn.tree import DecisionTreeRegressor
+
     generator = np.random.default_rng(0)
     rows, units = generator.permutation(rows)[:MAX_ROWS], data.splitter.units
     target = data.goal.target

@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import get_scorer, get_scorer_names
 
 from sem_tools.errors import InputError
+from sem_tools.evaluation.target import Prediction
 from sem_tools.problem import Task
 from sem_tools.tables.columns import listed
 
@@ -22,17 +23,6 @@ ALIASES = {
     "log_loss": "neg_log_loss",
 }
 RowsScore = Callable[[np.ndarray], float]
-
-
-@dataclass(frozen=True)
-class Prediction:
-    """For regression the predicted values; for classes a column of scores for each class."""
-
-    values: np.ndarray
-    chosen: np.ndarray | None = None
-
-    def __getitem__(self, rows: Any) -> "Prediction":
-        return Prediction(self.values[rows], None if self.chosen is None else self.chosen[rows])
 
 
 @dataclass(frozen=True)

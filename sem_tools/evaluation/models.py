@@ -15,7 +15,7 @@ from sem_tools.blend.columns import ColumnEncoder
 from sem_tools.blend.estimators import CELLS_PER_THREAD, Blend, BlendClassifier, BlendRegressor
 from sem_tools.errors import InputError, SemToolsError
 from sem_tools.evaluation.encoding import TableEncoder, TreeEncoder
-from sem_tools.evaluation.metrics import Prediction
+from sem_tools.evaluation.target import Prediction
 from sem_tools.problem import Task
 
 # A fit looks for polars among the loaded modules, and fails if another thread is still loading it.

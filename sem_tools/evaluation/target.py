@@ -1,6 +1,7 @@
 """Reads the target column: which task it poses, and whether it can be learned at all."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -22,6 +23,17 @@ class Target:
     """Numbers, or codes into `labels`. In a binary task code 1 is the positive class."""
     known: np.ndarray
     labels: np.ndarray | None = None
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """For regression the predicted values; for classes a column of scores for each class."""
+
+    values: np.ndarray
+    chosen: np.ndarray | None = None
+
+    def __getitem__(self, rows: Any) -> "Prediction":
+        return Prediction(self.values[rows], None if self.chosen is None else self.chosen[rows])
 
 
 def read_target(column: pd.Series, task: Task | None, positive: str | None) -> Target:

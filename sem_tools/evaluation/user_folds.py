@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.model_selection import check_cv
 
 from sem_tools.errors import InputError
 from sem_tools.evaluation.target import Target
@@ -19,6 +18,8 @@ MIN_FOLDS, MAX_FOLDS = 3, 50
 
 def split_rows(cv: Any, X: Any, y: Any, is_classes: bool, **arguments: Any) -> list[Fold]:
     """The folds of anything that scikit-learn takes as `cv`."""
+    from sklearn.model_selection import check_cv
+
     if getattr(cv, "random_state", 0) is None:  # Each call would seal other rows.
         cv = copy.copy(cv)
         cv.random_state = 0

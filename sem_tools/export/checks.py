@@ -14,8 +14,8 @@ from sem_sandbox import SandboxUnavailable
 from sem_tools.errors import Stopped
 from sem_tools.export import self_test
 from sem_tools.export.made_up import Inventor, made_up
-from sem_tools.programs.chain import InputSpec
 from sem_tools.programs.program import Program
+from sem_tools.programs.spec import InputSpec
 from sem_tools.programs.transformer import ProgramTransformer
 from sem_tools.sandboxes import SandboxSettings
 from sem_tools.tables.disclosure import Disclosure

@@ -11,12 +11,12 @@ from sem_sandbox import parse_source
 from sem_tools.export.renaming import bound_names
 from sem_tools.export.sections import LINE_LENGTH, Sections, comment
 from sem_tools.export.trimming import trimmed
-from sem_tools.programs.chain import InputSpec
 from sem_tools.programs.linker import Linked, blocks_used, definitions, import_lines
 from sem_tools.programs.program import Program
 from sem_tools.programs.recipes import is_template
 from sem_tools.programs.runtime import PROGRAM_PARTS
 from sem_tools.programs.schema import InputSchema
+from sem_tools.programs.spec import InputSpec
 
 EXPORT_FORMAT = 2  # Of features.py with a support file. All in one file is format 1.
 FEATURES_FILE, SUPPORT_FILE, MODEL_FILE = "features.py", "features_support.py", "model.py"

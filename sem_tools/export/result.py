@@ -27,10 +27,10 @@ from sem_tools.export.module import (
 )
 from sem_tools.export.report import render_report
 from sem_tools.problem import describe_links
-from sem_tools.programs.chain import InputSpec
 from sem_tools.programs.inferring import without_values
 from sem_tools.programs.pipeline import FeaturePipeline
 from sem_tools.programs.recipes import without_features
+from sem_tools.programs.spec import InputSpec
 from sem_tools.programs.transformer import ProgramTransformer
 from sem_tools.tables.writing import write_whole
 from sem_tools.trials.state import StudyState

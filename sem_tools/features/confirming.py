@@ -6,8 +6,6 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 from pydantic import BaseModel
-from sklearn.model_selection import KFold
-from sklearn.preprocessing import TargetEncoder
 
 from sem_tools.digests import digest
 from sem_tools.evaluation.folds import FoldData
@@ -153,6 +151,9 @@ def _as_numbers(
     train: pd.DataFrame, valid: pd.DataFrame, errors: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Text becomes its mean error, out of fold."""
+    from sklearn.model_selection import KFold
+    from sklearn.preprocessing import TargetEncoder
+
     if texts := list(train.select_dtypes("str")):
         encoder = TargetEncoder(target_type="continuous", cv=KFold(3, shuffle=True, random_state=0))
         train[texts] = encoder.fit_transform(train[texts].astype(object), errors[:, 0])

@@ -13,9 +13,9 @@ import pandas as pd
 import pyarrow as pa
 
 from sem_tools.errors import InputError
-from sem_tools.programs.chain import InputSpec
 from sem_tools.programs.program import Program
 from sem_tools.programs.schema import READ_AS_GAPS, InputSchema
+from sem_tools.programs.spec import InputSpec
 from sem_tools.tables.cells import find_date_format
 from sem_tools.tables.matching import all_match, matches
 from sem_tools.tables.options import ReadOptions

@@ -16,7 +16,8 @@ from sem_tools.programs.program import BLOCKS, Program
 SHIPPED_FILES = (
     *("tables/frames.py", "tables/numerals.py", "tables/parts.py", "programs/rows.py"),
     *("programs/conversions.py", "programs/schema.py"),
-    *("programs/history.py", "programs/runtime.py", "programs/chain.py", "programs/jobs.py"),
+    *("programs/history.py", "programs/runtime.py", "programs/spec.py"),
+    *("programs/chain.py", "programs/jobs.py"),
     *("blend/columns.py", "blend/levels.py", "blend/trees.py", "blend/smoothers.py"),
     *("blend/estimators.py", "programs/pipeline.py", "programs/scratch.py"),
 )

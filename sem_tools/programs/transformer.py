@@ -6,10 +6,11 @@ from typing import Any
 import pandas as pd
 
 from sem_tools.errors import InputError
-from sem_tools.programs.chain import Chain, InputSpec
+from sem_tools.programs.chain import Chain
 from sem_tools.programs.program import Program
 from sem_tools.programs.rows import ONE_ROW, frame_of, row_of
 from sem_tools.programs.runner import Runner, StepProxy
+from sem_tools.programs.spec import InputSpec
 from sem_tools.sandboxes import SandboxSettings
 
 

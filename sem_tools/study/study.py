@@ -5,14 +5,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sem_tools.authors.base import reads_text, wants
 from sem_tools.authors.naming import author_for
 from sem_tools.errors import AuthorError, InputError, parse_arguments
 from sem_tools.evaluation.cluster import on_cluster
 from sem_tools.evaluation.pruning import CAREFUL
-from sem_tools.export.result import Result
 from sem_tools.pool.pool import Pool
 from sem_tools.progress import Progress
 from sem_tools.search.loop import Optimizer
@@ -25,6 +24,9 @@ from sem_tools.trials.records import Usage
 from sem_tools.trials.trial import Trial
 from sem_tools.trials.verdict import Search, judge
 from sem_tools.wording import plain
+
+if TYPE_CHECKING:  # It loads scikit-learn, which a study with no target does not need.
+    from sem_tools.export.result import Result
 
 
 class Study(AskTell):
@@ -135,7 +137,7 @@ class Study(AskTell):
         trial: Trial | int | None = None,
         progress: Progress | None = None,
         search: Search | None = None,
-    ) -> Result:
+    ) -> "Result":
         """Judge a trial on the sealed rows. Each new look at a table widens every later interval.
 
         Parameters
@@ -145,6 +147,8 @@ class Study(AskTell):
         search : callable, optional
             Where nothing is sealed: finds the steps again from given rows, in each outer fold.
         """
+        from sem_tools.export.result import Result
+
         if not isinstance(trial, Trial):
             trial = self.candidate() if trial is None else self.trial(trial)
         return Result(self, trial, judge(self, trial, progress, search))
@@ -192,7 +196,7 @@ class Optimized:
     """The trials that no faster one matches, fastest first."""
     usage: Usage
 
-    def judge(self) -> Result:
+    def judge(self) -> "Result":
         """The verdict on the best trial. It spends one look at the sealed rows."""
         return self.study.judge(self.best)
 

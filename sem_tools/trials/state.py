@@ -38,7 +38,7 @@ if TYPE_CHECKING:  # These load scikit-learn, which showing a study does not nee
     from sem_tools.evaluation.evaluator import Evaluator
     from sem_tools.evaluation.shifts import Shift
     from sem_tools.features.search import FeatureSearch
-    from sem_tools.programs.chain import InputSpec
+    from sem_tools.programs.spec import InputSpec
     from sem_tools.programs.transformer import ProgramTransformer
 
 MAX_SEARCH_ROWS = 100_000

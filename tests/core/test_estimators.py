@@ -27,9 +27,9 @@ from sem_tools.blend.estimators import BlendClassifier, BlendRegressor
 from sem_tools.evaluation.encoding import TableEncoder, TreeEncoder
 from sem_tools.export import render_module
 from sem_tools.operators import OPERATORS
-from sem_tools.programs.chain import InputSpec
 from sem_tools.programs.expressions import formula
 from sem_tools.programs.recipes import program_for
+from sem_tools.programs.spec import InputSpec
 from sem_tools.programs.transformer import ProgramTransformer
 
 RNG = np.random.default_rng(0)

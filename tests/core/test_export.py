@@ -22,9 +22,9 @@ from sem_tools.export.renaming import renamed
 from sem_tools.export.result import module_source
 from sem_tools.operators import Select
 from sem_tools.programs import recipes, templates
-from sem_tools.programs.chain import InputSpec
 from sem_tools.programs.expressions import formula
 from sem_tools.programs.linker import link
+from sem_tools.programs.spec import InputSpec
 from sem_tools.trials.verdict import judge
 
 WITH_SIDE_TABLE = '''

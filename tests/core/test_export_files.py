@@ -23,12 +23,12 @@ from sem_tools.export.result import export_unscored, write_files
 from sem_tools.operators import FillNA, Refine
 from sem_tools.programs import Program, program_for
 from sem_tools.programs import templates as t
-from sem_tools.programs.chain import InputSpec
 from sem_tools.programs.expressions import formula
 from sem_tools.programs.history import History
 from sem_tools.programs.history_templates import Path, Span, Summary
 from sem_tools.programs.inferring import infer_schema
 from sem_tools.programs.recipes import is_template, without_features
+from sem_tools.programs.spec import InputSpec
 from sem_tools.tables.disclosure import SchemaOnlySettings
 
 X = churn(200).assign(

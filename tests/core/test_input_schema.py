@@ -19,10 +19,10 @@ from sem_tools import InputError, Problem, ReadOptions, SideTable, Workspace, de
 from sem_tools.export.module import render_module
 from sem_tools.programs import recipes
 from sem_tools.programs import templates as t
-from sem_tools.programs.chain import InputSpec
 from sem_tools.programs.expressions import formula
 from sem_tools.programs.inferring import without_values
 from sem_tools.programs.program import Program
+from sem_tools.programs.spec import InputSpec
 from sem_tools.programs.table_templates import Aggregate
 from sem_tools.programs.transformer import ProgramTransformer
 from sem_tools.tables.frames import as_frame

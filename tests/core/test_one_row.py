@@ -13,10 +13,10 @@ from sem_tools import blocks
 from sem_tools.export.module import render_module
 from sem_tools.programs import Program, program_for
 from sem_tools.programs import templates as t
-from sem_tools.programs.chain import InputSpec
 from sem_tools.programs.expressions import formula
 from sem_tools.programs.inferring import infer_schema
 from sem_tools.programs.recipes import is_template
+from sem_tools.programs.spec import InputSpec
 
 DAYS = pd.to_datetime(["2024-01-02", "2024-02-01", "2024-03-31", None])
 TRAIN = pd.DataFrame(

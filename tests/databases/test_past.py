@@ -9,7 +9,7 @@ from support import imported
 from sem_tools import Program
 from sem_tools.blocks import Past, Through, known_labels
 from sem_tools.export.module import render_module
-from sem_tools.programs.chain import InputSpec
+from sem_tools.programs.spec import InputSpec
 
 KEYS, TIMES = st.sampled_from([1, 2, 3, None]), st.sampled_from([*range(8), None])
 EVENTS = st.lists(st.tuples(KEYS, TIMES, st.sampled_from([-1.5, 0, 2, 7, None])), max_size=25)

@@ -246,6 +246,7 @@ for line in ("log", "studies"):
     assert main([line]) == 0 and "pandas" not in sys.modules
 for line in ("profile churn.csv", "load_table churn.csv", "show_study {study["study"]}"):
     assert main(line.split()) == 0
+assert main(["sem_clean", "churn.csv"]) == 0
 main(["query", "SELECT count(*) FROM data", "--study", "{study["study"]}"])
 print(sorted({{"sklearn", "scipy", "lightgbm", "joblib", "langchain_core"}} & set(sys.modules)))
 """
