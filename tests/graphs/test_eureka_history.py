@@ -11,7 +11,7 @@ from support import QUICK, imported
 from sem_cli import main
 from sem_graphs.eureka import Pack, PlanItem, load_pack, run_eureka
 from sem_graphs.eureka.compact import compact_prompt, window
-from sem_graphs.eureka.compiling import compile_item
+from sem_graphs.eureka.compiling import checked, compile_item
 from sem_graphs.eureka.filling import suited
 from sem_graphs.eureka.profiles import profile_of
 from sem_tools import Problem, ProgramError
@@ -131,6 +131,14 @@ def transform(df, tables):
         "mix(a: event",
     ):
         assert told in planner.prompts[0]
+
+
+def test_a_rule_may_name_the_time_of_a_linked_table(study):
+    pack, profile, columns = load_pack(), profile_of(study), ["jobs.sent", "jobs.gpus"]
+    rule = checked(PlanItem(rule="GPUs, decayed by age", columns=columns), pack, profile)
+    assert rule.columns == ["jobs", "jobs.gpus"]
+    with pytest.raises(ProgramError, match="no usable column"):
+        checked(PlanItem(template="mix", columns=columns), pack, profile)
 
 
 def test_one_summary_with_a_test_is_one_step_that_sql_can_express(study):

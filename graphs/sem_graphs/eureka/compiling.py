@@ -74,8 +74,15 @@ def program_of(recipes: Sequence[Template], profile: Profile) -> Program:
 def checked(item: PlanItem, pack: "Pack", profile: Profile) -> PlanItem:
     """The item with its columns spelled exactly, if it keeps to the pack's constraints."""
     known = {column.name: column for column in profile.columns}
+    names = item.columns
+    if (
+        item.template is None
+    ):  # A rule can read more of a linked table than a slot can, such as times.
+        tables = {name for name, column in known.items() if column.kind == "events"}
+        parts = ((name, name.partition(".")[0]) for name in names)
+        names = [table if table in tables and name not in known else name for name, table in parts]
     try:
-        names = [find_column(name, known, "usable column") for name in item.columns]
+        names = [find_column(name, known, "usable column") for name in names]
     except InputError as error:
         raise ProgramError(str(error)) from error
     check_columns(names, pack)
