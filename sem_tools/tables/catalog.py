@@ -221,8 +221,8 @@ def _spelling(record: TableRecord) -> tuple[object, ...]:
 
 
 def _write_typed(frame: pd.DataFrame, path: Path) -> None:
-    """Compression, dictionaries and statistics each take longer than the writing itself."""
-    plain = {"compression": None, "use_dictionary": False, "write_statistics": False}
+    """Dictionaries and statistics take longer than the rest, and nothing here needs them."""
+    plain = {"use_dictionary": False, "write_statistics": False}
     frame.to_parquet(path, **plain, write_page_checksum=True, write_batch_size=WRITTEN_AT_ONCE)
 
 
