@@ -92,5 +92,10 @@ class Sources:
 def _gainful(study: "Study") -> list[PlanItem]:
     """The plans that raised the score, best first. Rewards only compare within their group."""
     tried = [attempt for run in past_runs(study) for attempt in run.history]
-    gains = [(a.gain.value, a.item) for a in tried if a.gain and a.gain.value > 0]
+    # A useless feature can gain over the control, as noise does harm; it must beat its parent too.
+    gains = [
+        (a.gain.value, a.item)
+        for a in tried
+        if a.gain and min(a.gain.value, study.trial(a.trial or 0).gain(study.trial(a.parent))) > 0
+    ]
     return [item for _, item in sorted(gains, key=lambda pair: -pair[0])]
