@@ -105,7 +105,7 @@ def test_a_pruned_trial_is_scored_in_full_later(workspace):
 @pytest.mark.parametrize("min_gain", [0, 5])
 def test_no_default_picks_what_eureka_rejected(workspace, min_gain):
     study = workspace.define(study_of(workspace, churn(900)).problem)
-    outcome = run_eureka(study, rounds=2, min_gain=min_gain)
+    outcome = run_eureka(study, rounds=2, min_gain=min_gain, builtin=False)
     assert bool(outcome.kept) == (min_gain == 0)
     assert study.candidate() == study.best() == outcome.trial
     assert list(study.records.operators()) == ["sem_gen_features"]
