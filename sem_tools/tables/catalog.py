@@ -222,8 +222,13 @@ def _spelling(record: TableRecord) -> tuple[object, ...]:
 
 def _write_typed(frame: pd.DataFrame, path: Path) -> None:
     """Dictionaries and statistics take longer than the rest, and nothing here needs them."""
-    plain = {"use_dictionary": False, "write_statistics": False}
-    frame.to_parquet(path, **plain, write_page_checksum=True, write_batch_size=WRITTEN_AT_ONCE)
+    frame.to_parquet(
+        path,
+        use_dictionary=False,
+        write_statistics=False,
+        write_page_checksum=True,
+        write_batch_size=WRITTEN_AT_ONCE,
+    )
 
 
 def _pack(data: bytes, path: Path) -> None:

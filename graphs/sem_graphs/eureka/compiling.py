@@ -75,9 +75,8 @@ def checked(item: PlanItem, pack: "Pack", profile: Profile) -> PlanItem:
     """The item with its columns spelled exactly, if it keeps to the pack's constraints."""
     known = {column.name: column for column in profile.columns}
     names = item.columns
-    if (
-        item.template is None
-    ):  # A rule can read more of a linked table than a slot can, such as times.
+    # A rule can read more of a linked table than a slot can, such as times.
+    if item.template is None:
         tables = {name for name, column in known.items() if column.kind == "events"}
         parts = ((name, name.partition(".")[0]) for name in names)
         names = [table if table in tables and name not in known else name for name, table in parts]
